@@ -1,0 +1,80 @@
+"""The default search (30 s) against Operon's (60 s) on real data, one core each, a quarter of the rows held out."""
+
+import argparse
+
+import numpy as np
+from harness import data_file, nist, peer, run_cases
+
+NODES = (7, 11, 15, 20)
+# name: the columns to use, the response last
+TABLES = {
+    "cosmic_chronometers": (0, 1),
+    "nikuradse_1": None,
+    "nikuradse_2": None,
+    "rar": (0, 1),
+    "options_volatility": None,
+} | {
+    f"first_principles/{name}": None
+    for name in ("hubble", "leavitt", "tully_fisher", "planck", "schechter", "ideal_gas", "rydberg", "supernovae_zg")
+}
+CERTIFIED = ("Chwirut1", "Hahn1", "Thurber", "ENSO", "Gauss3")
+
+
+def split(name):
+    if name in TABLES:
+        table = np.loadtxt(data_file(f"real/{name}.csv"), delimiter=",", skiprows=1, usecols=TABLES[name])
+    else:
+        problem = nist("nonlinear")[name]
+        table = np.column_stack([problem["x"], problem["y"]])
+    held, train = np.split(np.random.default_rng(0).permutation(table), [len(table) // 4])
+    return train[:, :-1], train[:, -1], held[:, :-1], held[:, -1]
+
+
+def summarise(front, chosen, predict, X, y, X_held, y_held):
+    """Both sides are measured on their printed formulas, by the same node counter."""
+    size = peer("operon_front").size
+
+    def error(formula, X, y):
+        values = predict(formula, X)
+        return np.inf if values is None else float(np.mean((values - y) ** 2))
+
+    scored = [(size(formula)[0], error(formula, X, y)) for formula in front]
+    cells = [min(mse for nodes, mse in scored if nodes <= limit) for limit in NODES]
+    return {"cells": cells, "held_out": error(chosen, X_held, y_held), "best": chosen, "front": front}
+
+
+def run_operon(name):
+    driver, (X, y, *held) = peer("operon_front"), split(name)
+    front = driver.front(X, y, seconds=60, seed=0)
+    return summarise([entry[2] for entry in front], driver.choose(front, len(y)), driver.predict, X, y, *held)
+
+
+def run_jaxregr(name):
+    import jaxregr as jr
+
+    driver, (X, y, *held) = peer("operon_front"), split(name)
+    driver.FUNCTIONS |= {function: getattr(np, function) for function in ("cos", "tanh", "abs", "arctan", "arcsin")}
+    driver.FUNCTIONS |= {"pi": np.pi, "cosh": np.cosh, "arccos": np.arccos}
+    result = jr.search({f"X{i + 1}": column for i, column in enumerate(X.T)}, y, time_limit=30, progress=False)
+    return summarise([model.formula for model in result.front], result.best.formula, driver.predict, X, y, *held)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=[*TABLES, *CERTIFIED])
+    parser.add_argument("--fresh", action="store_true", help="run jaxregr again on sets that it has finished")
+    options = parser.parse_args()
+    theirs = run_cases("real_data_operon", run_operon, options.sets)
+    ours = run_cases("real_data", run_jaxregr, options.sets, options.fresh)
+    cells, held = [], []
+    print(f"{'our error / Operon error':32}", *(f"{n:8}" for n in NODES), "held out")
+    for name in options.sets:
+        cells.append(np.divide(ours[name]["cells"], theirs[name]["cells"]))
+        held.append(ours[name]["held_out"] / theirs[name]["held_out"])
+        print(f"{name:32}", *(f"{ratio:8.3f}" for ratio in [*cells[-1], held[-1]]))
+    print(f"cells within 1%: {np.sum(np.array(cells) <= 1.01)} of {np.size(cells)}")
+    print(f"held-out error within 5%: {np.sum(np.array(held) <= 1.05)} of {len(held)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""How many known laws the default search recovers from 500 rows, one core each.
+
+A law is recovered when `best`, with its non-integer constants refitted to noiseless data, is exact to 1e-6 over a
+range 10% wider than the training range, and has at most twice the true formula's nodes plus 6.
+"""
+
+import argparse
+import ast
+import csv
+import time
+import zlib
+from functools import partial
+
+import numpy as np
+from harness import data_file, run_cases
+from laws import CURVES, SEVERAL
+
+ROWS = 500
+NUMPY = vars(np) | {"__builtins__": {}, "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1]}
+
+
+def suite(name):
+    if name in ("curves", "several"):
+        return CURVES if name == "curves" else SEVERAL
+    with data_file("classic.csv" if name == "classic" else "feynman.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row.get("set") in (None, {"feynman": "main"}.get(name, name))]
+    ranges = [zip(*(map(float, row[end].split()) for end in ("low", "high")), strict=True) for row in rows]
+    return {row["name"]: (row["formula"], dict(zip(row["variables"].split(), box, strict=True))) for row, box in zip(rows, ranges, strict=True)}
+
+
+def node_count(formula):
+    kinds = ast.Constant, ast.BinOp, ast.Name
+    nodes = list(ast.walk(ast.parse(formula, mode="eval")))
+    signs = sum(isinstance(node, ast.UnaryOp) and not isinstance(node.operand, ast.Constant) for node in nodes)
+    return signs + sum(isinstance(node, kinds) for node in nodes)
+
+
+def value_of(code, names):
+    with np.errstate(all="ignore"):
+        return eval(code, NUMPY, names) + 0 * next(iter(names.values()))  # formulas from this folder or from jaxregr
+
+
+def sample(box, rng, margin=0.0):
+    """A margin never crosses zero, where many laws end."""
+    wider = {name: (low - margin * (high - low), high + margin * (high - low)) for name, (low, high) in box.items()}
+    return {name: rng.uniform(max(low, box[name][0] / 2) if box[name][0] >= 0 else low, high, ROWS) for name, (low, high) in wider.items()}
+
+
+def is_recovered(found, law, box, rng):
+    from scipy.optimize import least_squares
+
+    starts = []
+
+    class Free(ast.NodeTransformer):
+        def visit_Constant(self, node):
+            if float(node.value).is_integer():
+                return node
+            starts.append(node.value)
+            return ast.parse(f"_free[{len(starts) - 1}]", mode="eval").body
+
+    code = compile(ast.fix_missing_locations(Free().visit(ast.parse(found, mode="eval"))), "<formula>", "eval")
+
+    def errors(factors, X):
+        truth = value_of(law, X)
+        defined = np.isfinite(truth)
+        error = (value_of(code, X | {"_free": factors * starts}) - truth)[defined]
+        return np.nan_to_num(error / np.sqrt(np.mean(truth[defined] ** 2)), nan=1e3, posinf=1e3, neginf=1e3)
+
+    factors = np.ones(len(starts))
+    if starts:
+        factors = least_squares(errors, factors, args=(sample(box, rng),), method="lm", xtol=1e-15, ftol=1e-15).x
+    error = np.sqrt(np.mean(errors(factors, sample(box, rng, margin=0.05)) ** 2))
+    return bool(error < 1e-6 and node_count(found) <= 2 * node_count(law) + 6)
+
+
+def run(options, name):
+    import jaxregr as jr
+
+    law, box = suite(options.suite)[name]
+    box = box | {f"unused{i}": (1, 5) for i in range(options.irrelevant)}
+    rng = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
+    X = sample(box, rng)
+    y = value_of(law, X)
+    y = y + options.noise * y.std() * rng.normal(size=ROWS)
+    began = time.perf_counter()
+    result = jr.search(X, y, time_limit=options.time_limit, progress=False)
+    seconds = time.perf_counter() - began
+    return {"recovered": is_recovered(result.best.formula, law, box, rng), "seconds": seconds, "best": repr(result.best)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=["curves", "several", "feynman", "bonus", "classic"])
+    parser.add_argument("laws", nargs="*")
+    parser.add_argument("--noise", type=float, default=0, help="as a share of y's standard deviation")
+    parser.add_argument("--irrelevant", type=int, default=0, help="columns to add that do not matter")
+    parser.add_argument("--time-limit", type=float, default=30)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--fresh", action="store_true", help="run finished laws again")
+    options = parser.parse_args()
+    laws = suite(options.suite)
+    label = f"{options.suite}_noise{options.noise:g}_irrelevant{options.irrelevant}_{options.time_limit:g}s_seed{options.seed}"
+    results = run_cases(label, partial(run, options), options.laws or list(laws), options.fresh)
+    for name, result in results.items():
+        if not result["recovered"]:
+            print(f"missed {name} after {result['seconds']:.0f} s: {laws[name][0]}\n    {result['best']}")
+    seconds = [result["seconds"] for result in results.values()]
+    print(f"{label}: {sum(r['recovered'] for r in results.values())} of {len(results)} recovered;", end=" ")
+    print(f"median {np.median(seconds):.1f} s, longest {max(seconds):.1f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,2 @@
+from ._search.search import search
+from ._core.primitives import Primitive

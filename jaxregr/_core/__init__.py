@@ -1,0 +1,1 @@
+"""Expressions, primitives and data: what every other package shares."""

@@ -1,0 +1,160 @@
+"""The one representation of a formula: an immutable tree of operators over variables and numbers."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .operators import ADD, CONSTANT, PARAMETER, POW, VARIABLE, Operator
+
+
+class Expr(NamedTuple):
+    """A node. `value` is a number's value (NaN for a parameter that has none yet) or a variable's column.
+
+    Parameters that share a name are one parameter; each nameless one stands alone.
+    """
+
+    op: Operator
+    args: tuple["Expr", ...] = ()
+    value: float = 0.0
+    name: str = ""
+
+
+def variable(column: int, name: str) -> Expr:
+    return Expr(VARIABLE, (), column, name)
+
+
+def parameter(value: float = math.nan, name: str = "") -> Expr:
+    return Expr(PARAMETER, (), value, name)
+
+
+def constant(value: float) -> Expr:
+    return Expr(CONSTANT, (), float(value))
+
+
+def call(op: Operator, *args: Expr) -> Expr:
+    return Expr(op, args)
+
+
+def is_number(expr: Expr) -> bool:
+    return expr.op is PARAMETER or expr.op is CONSTANT
+
+
+def sum_of(terms: Sequence[Expr]) -> Expr:
+    """Long sums are grouped, so that their depth stays far from Python's recursion limit."""
+    if len(terms) > 50:
+        terms = [sum_of(terms[i : i + 50]) for i in range(0, len(terms), 50)]
+    return reduce(lambda left, right: call(ADD, left, right), terms)
+
+
+def nodes(expr: Expr) -> list[Expr]:
+    """Every node, parents first and left to right."""
+    found, pending = [], [expr]
+    while pending:
+        node = pending.pop()
+        found.append(node)
+        pending += node.args[::-1]
+    return found
+
+
+def parameters(expr: Expr) -> list[Expr]:
+    """The distinct parameters, in order of first appearance."""
+    return list({node.name or i: node for i, node in enumerate(nodes(expr)) if node.op is PARAMETER}.values())
+
+
+def columns_used(expr: Expr) -> set[int]:
+    return {int(node.value) for node in nodes(expr) if node.op is VARIABLE}
+
+
+def custom_operators(expr: Expr) -> list[Operator]:
+    """The users' functions in it that NumPy's cannot express."""
+    return [node.op for node in nodes(expr) if node.op.custom]
+
+
+def map_leaves(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    return Expr(expr.op, tuple([map_leaves(arg, change) for arg in expr.args])) if expr.args else change(expr)
+
+
+def map_parameters(expr: Expr, change: Callable[[int, Expr], Expr]) -> Expr:
+    """Replace each parameter, given its position in `parameters(expr)`."""
+    positions: dict[str | int, int] = {}
+
+    def visit(leaf: Expr) -> Expr:
+        if leaf.op is not PARAMETER:
+            return leaf
+        return change(positions.setdefault(leaf.name or len(positions), len(positions)), leaf)
+
+    return map_leaves(expr, visit)
+
+
+def with_values(expr: Expr, values: Any) -> Expr:
+    return map_parameters(expr, lambda i, leaf: parameter(float(values[i]), leaf.name))
+
+
+def with_names(expr: Expr, taken: Iterable[str] = ()) -> Expr:
+    """Name the parameters c0, c1, ..., avoiding the variables' names."""
+    prefix, taken = "c", list(taken)
+    while any(name.startswith(prefix) and name[len(prefix) :].isdigit() for name in taken):
+        prefix += "_"
+    return map_parameters(expr, lambda i, leaf: parameter(leaf.value, f"{prefix}{i}"))
+
+
+def without_names(expr: Expr) -> Expr:
+    """Only a parameter that appears more than once needs its name."""
+    uses = Counter(node.name for node in nodes(expr) if node.op is PARAMETER)
+    return map_parameters(expr, lambda i, leaf: parameter(leaf.value, f"_{i}" if leaf.name and uses[leaf.name] > 1 else ""))
+
+
+def substitute(template: Expr, arguments: Sequence[Expr] | Mapping[int, Expr]) -> Expr:
+    """Put `arguments[i]` in place of the variable of column i."""
+    return map_leaves(template, lambda leaf: arguments[int(leaf.value)] if leaf.op is VARIABLE else leaf)
+
+
+def sites(expr: Expr) -> Iterator[tuple[Expr, Operator | None, Callable[[Expr], Expr]]]:
+    """Each subtree, the operator above it, and a function that rebuilds the whole with that subtree replaced."""
+
+    def visit(node: Expr, above: Operator | None, rebuild: Callable[[Expr], Expr]) -> Iterator[Any]:
+        yield node, above, rebuild
+        for i, arg in enumerate(node.args):
+            before, after = node.args[:i], node.args[i + 1 :]
+            yield from visit(arg, node.op, lambda new, b=before, a=after: rebuild(Expr(node.op, (*b, new, *a))))  # type: ignore[misc]
+
+    return visit(expr, None, lambda new: new)
+
+
+def _evaluate(expr: Expr, columns: Any, values: Any, on_host: bool) -> Any:
+    positions: dict[str | int, int] = {}
+
+    def visit(node: Expr) -> Any:
+        op = node.op
+        if op is VARIABLE:
+            return columns[int(node.value)]
+        if op is PARAMETER and values is not None:
+            return values[positions.setdefault(node.name or len(positions), len(positions))]
+        if not node.args:
+            return node.value
+        args = [visit(arg) for arg in node.args]
+        if op is POW and node.args[1].op is CONSTANT and args[1].is_integer() and abs(args[1]) < 64:
+            args[1] = int(args[1])  # faster, and differentiable at negative bases
+        return op.on_host(*args) if on_host else op.on_device(*args)
+
+    return visit(expr)
+
+
+def evaluate_in_own_dtype(expr: Expr, columns: Any, values: Any = None) -> Any:
+    with np.errstate(all="ignore"):
+        return _evaluate(expr, columns, values, on_host=True)
+
+
+def evaluate(expr: Expr, columns: np.ndarray, values: Any = None) -> np.ndarray:
+    """Float64 values by NumPy, one for each row of `columns` (variables, rows). Undefined ones are NaN."""
+    result = evaluate_in_own_dtype(expr, columns, values)
+    return np.array(np.broadcast_to(result, np.broadcast_shapes(np.shape(result), columns.shape[1:])), np.float64)
+
+
+def trace(expr: Expr, columns: Any, values: Any) -> Any:
+    """The same by JAX, in the arguments' dtype. A formula with no variable gives a scalar."""
+    return _evaluate(expr, columns, values, on_host=False)

@@ -1,0 +1,105 @@
+"""Expressions in array form: a batch of register programs, which the kernel runs as data.
+
+An instruction is (opcode, operand, ...), and an operand is a bank's offset plus a position in that bank.
+The last instruction of a program gives its value.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .expression import Expr
+from .operators import CONSTANT, IDENTITY, PARAMETER, POW, SQUARE, VARIABLE, Operator
+
+BANK = 4096
+PARAMETERS, CONSTANTS, VARIABLES, RESULTS = (BANK * i for i in range(4))
+
+
+class Programs(NamedTuple):
+    operators: tuple[Operator, ...]  # by opcode; the first is the identity
+    code: np.ndarray  # (programs, instructions, 1 + operands)
+    length: np.ndarray  # (programs,)
+    constants: np.ndarray  # (programs, constants)
+    n_params: np.ndarray  # (programs,)
+    values: np.ndarray  # (programs, parameters): NaN where a start must be drawn, 0 past n_params
+
+    @property
+    def size(self) -> int:
+        return len(self.length)
+
+    def take(self, chosen: np.ndarray | slice) -> "Programs":
+        return Programs(self.operators, *(array[chosen] for array in self[1:]))  # type: ignore[index,arg-type]
+
+
+def encode(expressions: Sequence[Expr]) -> Programs:
+    """Parameters keep the order of `parameters(expr)`."""
+    opcodes = {IDENTITY: 0}
+    code: list[list[int]] = []
+    constants: list[float] = []
+    values: list[float] = []
+    named: dict[str, int] = {}
+
+    def emit(node: Expr) -> int:
+        op, args, value, name = node
+        if op is VARIABLE:
+            return VARIABLES + int(value)
+        if op is PARAMETER:
+            if name in named:
+                return named[name]
+            values.append(value)
+            if name:
+                named[name] = len(values) - 1 - first_value
+            return len(values) - 1 - first_value
+        if op is CONSTANT:
+            constants.append(value)
+            return CONSTANTS + len(constants) - 1 - first_constant
+        if op is POW and args[1].op is CONSTANT and args[1].value == 2:
+            op, args = SQUARE, args[:1]
+        code.append([opcodes.setdefault(op, len(opcodes)), *map(emit, args)])
+        return RESULTS + len(code) - 1 - first_instruction
+
+    ends = [(0, 0, 0)]
+    for expr in expressions:
+        first_instruction, first_constant, first_value = ends[-1]
+        named.clear()
+        emit(expr if expr.args else Expr(IDENTITY, (expr,)))
+        ends.append((len(code), len(constants), len(values)))
+    length, n_constants, n_params = np.diff(ends, axis=0).T
+    width = 1 + max(2, *(op.arity for op in opcodes))
+    padding = [CONSTANTS] * width
+    instructions = np.array([(row + padding)[:width] for row in code], np.int16).reshape(-1, width)
+    padded = _padded(np.array(constants), n_constants), n_params, _padded(np.array(values), n_params)
+    return Programs(tuple(opcodes), _padded(instructions, length), length, *padded)
+
+
+def _padded(flat: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    present = np.arange(lengths.max(initial=1)) < lengths[:, None]
+    rows = np.zeros(present.shape + flat.shape[1:], flat.dtype)
+    rows[present] = flat
+    return rows
+
+
+def relocate(operands: np.ndarray, bank_sizes: Sequence[int]) -> np.ndarray:
+    """Operands as positions in one array that holds the four banks end to end."""
+    offsets = np.cumsum([0, *bank_sizes[:3]], dtype=np.int16)
+    return offsets[operands >> 12] + (operands & (BANK - 1))
+
+
+def run_on_host(programs: Programs, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(programs, lanes) by NumPy, from `columns` (variables, lanes) and `values` (parameters, lanes) that all share."""
+    banks = [len(values), programs.constants.shape[1], len(columns), programs.code.shape[1]]
+    first = np.cumsum(banks)
+    registers = np.empty((first[3], programs.size, columns.shape[1]))
+    registers[: first[0]] = values[:, None]
+    registers[first[0] : first[1]] = programs.constants.T[..., None]
+    registers[first[1] : first[2]] = columns[:, None]
+    operands = relocate(programs.code[..., 1:], banks)
+    with np.errstate(all="ignore"):
+        for i in range(programs.length.max(initial=0)):
+            opcodes = np.where(i < programs.length, programs.code[:, i, 0], -1)
+            for opcode, op in enumerate(programs.operators):
+                if len(rows := np.flatnonzero(opcodes == opcode)):
+                    arguments = [registers[operands[rows, i, j], rows] for j in range(op.arity)]
+                    registers[first[2] + i, rows] = op.on_host(*arguments)
+    return registers[first[2] + programs.length - 1, np.arange(programs.size)]

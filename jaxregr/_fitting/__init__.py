@@ -1,0 +1,1 @@
+"""Optimisers, and the batched kernel that fits trees passed as data."""

@@ -1,0 +1,235 @@
+"""Fits batches of programs to one data set: packs them for the kernel, and keeps every core or device busy."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .._core import operators as ops
+from .._core.programs import BANK, CONSTANTS, RESULTS, Programs, relocate
+from .first_order import GAUSS_NEWTON
+from .interpreter import Banks, Program
+from .kernel import Bucket, Jobs, Settings, compiled
+from .losses import Loss, squared
+from .placement import Placement, current_placement
+from .solution import Solution, Status
+from .starts import analyse, hints_for
+
+BLOCK = 64
+MAX_PARAMS = 256
+# Always in the CPU kernel, where a branch that is not taken costs nothing, so that one compilation serves most work.
+_COMMON = (ops.IDENTITY, ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.POW, ops.SQUARE, ops.SQRT, ops.ABS)
+_COMMON += (ops.EXP, ops.LOG, ops.SIN, ops.COS, ops.TANH, ops.FUNCTIONS["arctan"], ops.FUNCTIONS["arcsin"])
+_WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
+
+
+class Effort(NamedTuple):
+    max_iter: int
+    tolerance: float
+    dtype: type = np.float64
+    rows: int | None = None  # fit to this many, spread evenly over the data
+    optimizer: Any = GAUSS_NEWTON
+
+
+def spread_order(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """An order of the rows in which every prefix covers the data: the extremes, then a low-discrepancy walk."""
+    if len(y) <= BLOCK:
+        return np.arange(len(y))
+    priority = np.empty(len(y))
+    priority[np.argsort(columns[0], kind="stable")] = np.arange(len(y)) * (np.sqrt(5) - 1) / 2 % 1
+    priority[np.concatenate([columns[:8].argmin(axis=1), columns[:8].argmax(axis=1), [y.argmin(), y.argmax()]])] = -1
+    return np.argsort(priority, kind="stable")
+
+
+def suits_float32(*columns: np.ndarray) -> bool:
+    """Whether squares of a few factors stay in range, and each column's variation survives rounding."""
+    sizes = [(np.abs(column).max(), np.std(column)) for column in columns]
+    return all(1e-3 < size < 1e4 and not 0 < spread < 5e-3 * size for size, spread in sizes)
+
+
+def best_per_owner(solution: Solution, owner: np.ndarray) -> Solution:
+    """`owner` is sorted. Ties go to the earlier start."""
+    firsts = np.flatnonzero(np.diff(owner, prepend=-1))
+    lowest = np.repeat(np.minimum.reduceat(solution.sse, firsts), np.diff(firsts, append=len(owner)))
+    chosen = np.minimum.reduceat(np.where(solution.sse == lowest, np.arange(len(owner)), len(owner)), firsts)
+    return Solution(*(field[chosen] for field in solution))
+
+
+def _next_size(needed: int, smallest: int, factor: int) -> int:
+    while smallest < needed:
+        smallest *= factor
+    return smallest
+
+
+def _padded(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float = 0) -> np.ndarray:
+    result = np.full(shape, fill, dtype)
+    overlap = tuple(slice(min(pair)) for pair in zip(array.shape, shape, strict=True))
+    result[overlap] = array[overlap]
+    return result
+
+
+class Fitter:
+    """Minimises the sum of `loss(y / noise, prediction / noise)`. `work` counts the effort spent, repeatably."""
+
+    def __init__(
+        self, columns: np.ndarray, y: np.ndarray, noise: Any = None, loss: Loss = squared, amplitude: float | None = None
+    ) -> None:
+        order = spread_order(columns, y)
+        weights = np.broadcast_to(1.0 if noise is None else 1 / noise, y.shape)
+        # Squares are summed at unit scale, where they cannot overflow.
+        self._unit = (np.abs(y * weights).max() or 1.0) if loss is squared else 1.0
+        self._data = np.vstack([columns, y * weights / self._unit, weights / self._unit])[:, order]
+        self._hints = hints_for(columns[0, order[:1024]], y[order[:1024]], amplitude or np.abs(y).max())
+        self._tables: dict[Any, jax.Array] = {}
+        self.n_rows, self.loss, self.work = len(y), loss, 0.0
+
+    @cached_property
+    def screening_dtype(self) -> type:
+        weights = self._data[-1]
+        return np.float32 if suits_float32(*self._data[:-2], self._data[-2] / weights) else np.float64
+
+    def fit_best(self, programs: Programs, effort: Effort, n_starts: Any = 1, seeds: Any = 0) -> Solution:
+        """Each program's best fit from `n_starts` draws of its missing values. A seed belongs to a program."""
+        counts = np.where(np.isnan(programs.values).any(axis=1), n_starts, 1)
+        owner = np.repeat(np.arange(programs.size), counts)
+        ordinal = np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)
+        job_seeds = np.broadcast_to(seeds, programs.size).astype(np.int64)[owner] * 7919 + ordinal * 104_729
+        return best_per_owner(self.fit(programs, effort, Jobs(owner, programs.values[owner], job_seeds)), owner)
+
+    def fit(self, programs: Programs, effort: Effort, jobs: Jobs) -> Solution:
+        """One solution for each job, as NumPy arrays. `jobs.owner` is sorted."""
+        placement = current_placement(len(jobs.owner), effort.dtype)
+        share = placement.own_share(len(jobs.owner))
+        own = Jobs(*(field[share] for field in jobs))
+        # Lanes cannot leave early, so they run a few iterations at a time, and only the unfinished go on.
+        staged = placement.unrolled and effort.optimizer == GAUSS_NEWTON
+        done = min(effort.max_iter, 10) if staged else effort.max_iter
+        solution = self._run(programs, effort._replace(max_iter=done), own, placement)
+        while done < effort.max_iter and len(rest := np.flatnonzero(solution.status == Status.MAX_ITER)):
+            count = min(done, effort.max_iter - done)
+            again = Jobs(own.owner[rest], solution.params[rest], own.seed[rest])
+            more = self._run(programs, effort._replace(max_iter=count), again, placement)
+            for field, values in zip(solution, more._replace(iterations=more.iterations + done), strict=True):
+                field[rest] = values
+            done += count
+        solution = placement.gather(solution, len(jobs.owner))
+        self.work += float(self._costs(programs, effort)[jobs.owner] @ (solution.iterations + 2))
+        return solution
+
+    def prepare(self, programs: Programs, effort: Effort) -> Any:
+        """Begin to compile what these programs will need, and return its future."""
+        return compiled(self._bucket(programs, effort, current_placement(programs.size, effort.dtype)))
+
+    def _rows(self, effort: Effort) -> int:
+        return min(self.n_rows, effort.rows or self.n_rows)
+
+    def _costs(self, programs: Programs, effort: Effort) -> np.ndarray:
+        """Of one iteration, in float32 instructions on a block."""
+        per_block = programs.length + 2 + programs.n_params**2 / 12
+        blocks = -(-self._rows(effort) // BLOCK)
+        return per_block * blocks * (1.8 if effort.dtype is np.float64 else 1) + 2 + programs.n_params**3 / 100
+
+    def _bucket(self, programs: Programs, effort: Effort, placement: Placement) -> Bucket:
+        n_variables, rows = len(self._data) - 2, self._rows(effort)
+        needed = Banks(programs.n_params.max(), programs.constants.shape[1], n_variables, programs.length.max())
+        if needed.params > MAX_PARAMS:
+            raise ValueError(f"a formula has {needed.params} parameters; the limit is {MAX_PARAMS}")
+        operators = programs.operators
+        if placement.unrolled:
+            sizes = [int(n if n <= 5 else -(-n // 2) * 2 if n <= 12 else -(-n // 4) * 4) for n in needed]
+            banks = Banks(max(sizes[0], 3), sizes[1], n_variables, max(sizes[3], 5))
+            block = min(_next_size(rows, 32, 2), 256)
+            table_shape = (_next_size(-(-rows // block), 1, 8) * (n_variables + 2), block)
+            n_programs = n_jobs = placement.lanes // block // _next_size(banks.results // 8, 1, 2)
+        else:
+            operators = _COMMON + tuple(sorted(set(operators) - set(_COMMON), key=lambda op: op.name))
+            banks = Banks(*(_next_size(n, least, 4) for n, least in zip(needed, (16, 32, 32, 48), strict=True)))
+            table_shape = (_next_size(-(-rows // BLOCK) * (n_variables + 2), 1024, 16), BLOCK)
+            n_programs, n_jobs = 256, 2048
+        optimizer = None if effort.optimizer == GAUSS_NEWTON else effort.optimizer
+        where = placement.unrolled, placement.devices
+        return Bucket(operators, banks, self.loss, optimizer, effort.dtype, table_shape, n_programs, n_jobs, *where)
+
+    def _table(self, bucket: Bucket, rows: int) -> jax.Array:
+        key = bucket.table_shape, bucket.dtype, bucket.devices, rows
+        if key not in self._tables:
+            block = bucket.table_shape[1]
+            data = self._data[:, np.arange(-(-rows // block) * block) % rows]
+            data[-2:, rows:] = 0
+            blocks = data.reshape(len(data), -1, block).swapaxes(0, 1).reshape(-1, block)
+            everywhere = NamedSharding(Mesh(np.array(bucket.devices), ("jobs",)), PartitionSpec())
+            with jax.enable_x64(bucket.dtype is np.float64):
+                self._tables[key] = jax.device_put(_padded(blocks, bucket.table_shape, bucket.dtype), everywhere)
+        return self._tables[key]
+
+    def _run(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
+        if not len(jobs.owner):
+            return Solution(jobs.start, np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32))
+        bucket, rows = self._bucket(programs, effort, placement), self._rows(effort)
+        kernel, table = compiled(bucket), self._table(bucket, rows)
+        linked, order = _link(programs, bucket)
+        counts = np.array([len(self._data) - 2, -(-rows // bucket.table_shape[1]), effort.max_iter], np.int32)
+        reals = [effort.tolerance, np.linalg.norm(self._data[-2, :rows]), *np.concatenate(self._hints)]
+        settings = Settings(counts, np.array(reals, bucket.dtype))
+        capacity = bucket.n_jobs * len(bucket.devices)
+
+        def call(part: slice) -> Solution:
+            owner, size = jobs.owner[part], part.stop - part.start
+            own = slice(owner[0], owner[-1] + 1)
+            start = np.take_along_axis(jobs.start[part], order[owner], axis=1)
+            # Linear parameters are solved for, so they need no draw.
+            start[np.isnan(start) & (np.arange(start.shape[1]) < linked.n_linear[owner, None])] = 0
+            padded = Jobs(
+                _padded(owner - owner[0], (capacity,), np.int32, -1),
+                _padded(start, (capacity, bucket.banks.params), bucket.dtype),
+                _padded(jobs.seed[part], (capacity,), np.uint32),
+            )
+            fields = [_padded(field[own], (bucket.n_programs, *field.shape[1:]), field.dtype) for field in linked]
+            with jax.enable_x64(bucket.dtype is np.float64):
+                result, _ = kernel.result()(padded, Program(*fields), table, settings)
+                params, *rest = (np.asarray(field)[:size] for field in result)
+            np.put_along_axis(start, order[owner], _padded(params, start.shape, float), axis=1)
+            return Solution(start, *rest)
+
+        work = self._costs(programs, effort)[jobs.owner] * min(effort.max_iter + 2, 12 + effort.max_iter // 4)
+        parts = _split(jobs.owner, None if bucket.unrolled else work, bucket.n_programs, capacity, placement.threads)
+        with np.errstate(over="ignore"):
+            params, loss, *rest = map(np.concatenate, zip(*placement.map(call, parts), strict=True))
+            return Solution(params, loss.astype(float) * self._unit * self._unit, *rest)
+
+
+def _link(programs: Programs, bucket: Bucket) -> tuple[Program, np.ndarray]:
+    """The programs in the bucket's opcodes and registers, and the order that puts their linear parameters first."""
+    roles, linear = analyse(programs)
+    linear &= bucket.loss is squared and bucket.optimizer is None
+    order = np.argsort(~linear, axis=1, kind="stable")
+    n, banks, source = programs.size, bucket.banks, programs.code[:, : programs.length.max()]
+    operands = source[..., 1:]
+    moved = np.take_along_axis(np.argsort(order, axis=1), np.where(operands < CONSTANTS, operands, 0).reshape(n, -1), 1)
+    operands = np.where(operands < CONSTANTS, moved.reshape(operands.shape), operands)
+    opcodes = np.array([bucket.operators.index(op) for op in programs.operators])[source[..., 0]]
+    # Padding copies the result onward, so that in the unrolled form the last register holds it.
+    code = np.zeros((n, banks.results, 1 + bucket.width), np.int32)
+    code[..., 1:] = relocate(np.array(CONSTANTS), banks)
+    code[..., 1] = relocate(RESULTS + np.arange(banks.results), banks) - 1
+    live = np.arange(source.shape[1]) < programs.length[:, None]
+    instructions = np.concatenate([opcodes[..., None], relocate(operands, banks)], axis=2)
+    code[:, : source.shape[1], : source.shape[2]][live] = instructions[live]
+    n_constants = np.max(np.where(operands // BANK == CONSTANTS // BANK, operands - CONSTANTS + 1, 0), (1, 2))
+    counts = (count.astype(np.int32) for count in (programs.length, programs.n_params, n_constants, linear.sum(axis=1)))
+    constants = _padded(programs.constants, (n, banks.constants), bucket.dtype)
+    return Program(code, constants, _padded(np.take_along_axis(roles, order, 1), (n, banks.params), np.int8), *counts), order
+
+
+def _split(owner: np.ndarray, work: np.ndarray | None, n_programs: int, n_jobs: int, threads: int) -> list[slice]:
+    """Runs of jobs that fit one call, each short, and enough of them for every thread."""
+    total = np.cumsum(np.zeros(len(owner)) if work is None else work)
+    allowance = np.clip(total[-1] / (2 * threads), 1e4, _WORK_PER_CALL) if threads > 1 else _WORK_PER_CALL
+    parts, begin = [], 0
+    while begin < len(owner):
+        by_programs, by_work = np.searchsorted(owner, owner[begin] + n_programs), np.searchsorted(total, total[begin] + allowance)
+        parts.append(slice(begin, min(begin + n_jobs, int(by_programs), int(by_work))))
+        begin = parts[-1].stop
+    return parts

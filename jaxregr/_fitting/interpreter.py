@@ -1,0 +1,184 @@
+"""Runs one register program over the data, a block of rows at a time: forward for values, backward for derivatives."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from .._core.operators import POW, Operator
+from .losses import Loss, reweighted, squared
+from .normal_equations import add_products, entry
+from .slots import Slots, blank, get, loop, put, release, update
+
+
+class Banks(NamedTuple):
+    """How many registers of each kind there are, in their order."""
+
+    params: int
+    constants: int
+    variables: int
+    results: int
+
+
+class Program(NamedTuple):
+    """Counts are Python integers in the unrolled form, where every program is padded to the banks' sizes."""
+
+    code: jax.Array  # (results, 1 + operands)
+    constants: jax.Array
+    roles: jax.Array  # (params,)
+    length: Any
+    n_params: Any
+    n_constants: Any
+    n_linear: Any
+
+
+class Rows(NamedTuple):
+    table: jax.Array  # for each block in turn: its variables, its weighted y, its weights
+    n_variables: Any
+    n_blocks: Any
+
+
+class Scratch(NamedTuple):
+    registers: Slots
+    slopes: tuple[Slots, ...]  # of each result, to each operand
+    adjoints: Slots
+
+
+def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
+    """NumPy's power through exp and log, which XLA vectorises."""
+    half = lax.stop_gradient(exponent) / 2
+    odd = half - jnp.floor(half)
+    sign = jnp.where((base >= 0) | (odd == 0), 1, jnp.where(odd == 0.5, -1, jnp.nan))
+    return sign * jnp.exp(exponent * jnp.log(jnp.abs(jnp.where((base == 0) & (exponent == 0), 1, base))))
+
+
+def _value(op: Operator, *operands: jax.Array) -> jax.Array:
+    return (_power if op is POW else op.on_device)(*operands[: op.arity]).astype(operands[0].dtype)
+
+
+def _value_and_slopes(op: Operator, *operands: jax.Array) -> tuple[jax.Array, ...]:
+    value, pullback = jax.vjp(partial(_value, op), *operands)
+    return value, *pullback(jnp.ones_like(value))
+
+
+def new_scratch(banks: Banks, width: int, rows: Rows, unrolled: bool) -> Scratch:
+    def slots(size: int) -> Slots:
+        return blank(size, rows.table[0], unrolled)
+
+    return Scratch(slots(sum(banks)), tuple(slots(banks.results) for _ in range(width)), slots(sum(banks)))
+
+
+class Interpreter(NamedTuple):
+    operators: tuple[Operator, ...]
+    banks: Banks
+    loss: Loss
+    program: Program
+    rows: Rows
+
+    def gram(self, params: jax.Array, scratch: Scratch) -> tuple[jax.Array, jax.Array, Scratch]:
+        """The loss, and the packed Gram matrix of the weighted Jacobian and residual."""
+        k, unrolled = self.program.n_params, isinstance(scratch.registers, tuple)
+        loaded = scratch._replace(registers=self._load_numbers(scratch.registers, params))
+
+        def add_block(block: Any, state: Any) -> Any:
+            total, gram, work = state
+            loss, work = self._block(block, loaded if unrolled else work)
+            return total + loss, add_products(gram, work.adjoints, k), scratch if unrolled else work
+
+        gram = jnp.zeros(entry(self.banks.params + 1, 0), params.dtype)
+        state = jnp.zeros((), params.dtype), gram, scratch if unrolled else loaded
+        total, gram, scratch = loop(0, self.rows.n_blocks, add_block, state)
+        return get(gram, entry(k, k)) if self.loss is squared else total, gram, scratch
+
+    def complete(self, start: jax.Array, scratch: Scratch, draw: Callable[..., jax.Array]) -> tuple[jax.Array, Scratch]:
+        """Replace each NaN in `start` by `draw(position, the values that the parameter is combined with)`."""
+        program, first_result = self.program, sum(self.banks[:3])
+        branches = [partial(_value, op) for op in self.operators]
+
+        def instruction(i: Any, state: tuple[Slots, jax.Array]) -> tuple[Slots, jax.Array]:
+            registers, start = state
+            opcode, *operands = get(program.code, i)
+            for j, operand in enumerate(operands):
+                position = jnp.minimum(operand, self.banks.params - 1)
+                missing = (operand == position) & jnp.isnan(get(start, position))
+                partner = get(registers, operands[1 if j == 0 else 0])
+                drawn = lax.cond(missing, draw, lambda *_: start[0], position, partner)
+                start = update(start, position, lambda old, m=missing, d=drawn: jnp.where(m, d, old))  # type: ignore[misc]
+                registers = update(registers, operand, lambda old, m=missing, d=drawn: jnp.where(m, d, old))  # type: ignore[misc]
+            value = lax.switch(opcode, branches, *(get(registers, operand) for operand in operands))
+            return put(registers, first_result + i, value), start
+
+        registers = self._load_variables(self._load_numbers(scratch.registers, start), 0)
+        unrolled = isinstance(registers, tuple)
+        length = program.length if unrolled else jnp.where(jnp.isnan(start).any(), program.length, 0)
+        registers, start = loop(0, length, instruction, (registers, start))
+        return start, scratch if unrolled else scratch._replace(registers=registers)
+
+    def _load_numbers(self, registers: Slots, params: jax.Array) -> Slots:
+        def load(registers: Slots, first: int, count: Any, values: jax.Array) -> Slots:
+            shape = self.rows.table.shape[1:]
+            return loop(0, count, lambda j, slots: put(slots, first + j, jnp.full(shape, get(values, j))), registers)
+
+        registers = load(registers, 0, self.program.n_params, params)
+        return load(registers, self.banks.params, self.program.n_constants, self.program.constants)
+
+    def _column(self, block: Any, position: Any) -> jax.Array:
+        return get(self.rows.table, block * (self.rows.n_variables + 2) + position)
+
+    def _load_variables(self, registers: Slots, block: Any) -> Slots:
+        first = sum(self.banks[:2])
+        return loop(0, self.rows.n_variables, lambda j, slots: put(slots, first + j, self._column(block, j)), registers)
+
+    def _block(self, block: Any, scratch: Scratch) -> tuple[Any, Scratch]:
+        """Leaves the Jacobian's columns, and then the residual, in the first adjoints."""
+        program, first_result, k = self.program, sum(self.banks[:3]), self.program.n_params
+        branches = [partial(_value_and_slopes, op) for op in self.operators]
+        zeros = jnp.zeros_like(self.rows.table[0])
+
+        def forward(i: Any, work: Scratch) -> Scratch:
+            opcode, *operands = get(program.code, i)
+            value, *slopes = lax.switch(opcode, branches, *(get(work.registers, operand) for operand in operands))
+            stored = tuple(put(slots, i, slope) for slots, slope in zip(work.slopes, slopes, strict=True))
+            return Scratch(put(work.registers, first_result + i, value), stored, put(work.adjoints, first_result + i, zeros))
+
+        work = scratch._replace(registers=self._load_variables(scratch.registers, block))
+        work = loop(0, program.length, forward, work)
+        output = first_result + program.length - 1
+        y, weight = (self._column(block, self.rows.n_variables + j) for j in range(2))
+        prediction = get(work.registers, output) * weight
+        loss: Any = 0.0
+        if self.loss is squared:
+            residual = prediction - y
+        else:
+            # Padding repeats real rows with no weight, and must not reach the loss as zeros.
+            losses, factor, residual = reweighted(self.loss, y, prediction)
+            loss, residual = jnp.sum(jnp.where(weight > 0, losses, 0)), jnp.where(weight > 0, residual, 0)
+            weight = jnp.where(weight > 0, weight * factor, 0)
+
+        def backward(t: Any, adjoints: Slots) -> Slots:
+            i = program.length - 1 - t
+            _, *operands = get(program.code, i)
+            adjoint = _materialised(get(adjoints, first_result + i), adjoints)
+            adjoints = release(adjoints, first_result + i)
+            for operand, slopes in zip(operands, work.slopes, strict=True):
+                adjoints = update(adjoints, operand, partial(jnp.add, adjoint * get(slopes, i)))
+            return adjoints
+
+        def clean(j: Any, adjoints: Slots) -> Slots:
+            # A finite value can have an undefined slope, as sqrt(w*x) has at x = 0.
+            column = get(adjoints, j)
+            return put(adjoints, j, jnp.where(jnp.isfinite(column), column, 0))
+
+        adjoints = loop(0, k, lambda j, slots: put(slots, j, zeros), put(work.adjoints, output, weight))
+        adjoints = loop(0, k, clean, loop(0, program.length, backward, adjoints))
+        return loss, work._replace(adjoints=put(adjoints, k, residual))
+
+
+def _materialised(value: jax.Array, source: Slots) -> jax.Array:
+    """A copy of one slot. Fused into a write to the same array, its read would make XLA copy the whole array."""
+    if isinstance(source, tuple):
+        return value
+    return lax.cond(value[0] == value[0], lambda v: v, lambda v: v + 0 * v[0], value)

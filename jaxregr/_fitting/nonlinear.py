@@ -1,0 +1,116 @@
+"""Gauss–Newton on a directly compiled function, with QR steps that do not square the condition number."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.flatten_util import ravel_pytree
+
+from .gauss_newton import Linearisation, Stopping, gauss_newton
+from .linear import as_floats, back_substitute, triangle
+from .solution import Solution
+
+Residuals = Callable[[jax.Array], jax.Array]
+Reweight = Callable[[jax.Array], tuple[jax.Array, jax.Array, jax.Array]]
+
+
+class _System(NamedTuple):
+    upper: jax.Array  # R of [J r], with J's columns divided by `scale`
+    scale: jax.Array
+
+
+def minimise(
+    residuals: Residuals,
+    start: jax.Array,
+    stopping: Stopping,
+    bounds: tuple[jax.Array, jax.Array] | None = None,
+    reweight: Reweight | None = None,
+) -> Solution:
+    """`reweight` turns plain residuals into a loss, row weights and working residuals."""
+    n = len(start)
+
+    def inside(params: jax.Array) -> jax.Array:
+        return params if bounds is None else jnp.clip(params, *bounds)
+
+    def linearise(params: jax.Array, scratch: Any) -> tuple[Linearisation, Any]:
+        values, push = jax.linearize(residuals, params)
+        jacobian = jax.vmap(push)(jnp.eye(n, dtype=start.dtype))
+        loss = jnp.sum(values**2)
+        if reweight is not None:
+            loss, weights, values = reweight(values)
+            jacobian *= weights[None]
+        jacobian = jnp.where(jnp.isfinite(jacobian), jacobian, 0)
+        if bounds is not None:
+            # A parameter that is pressed against its bound takes no part in the step.
+            slope = jnp.sum(jacobian * values[None], axis=1)
+            pressed = ((params <= bounds[0]) & (slope > 0)) | ((params >= bounds[1]) & (slope < 0))
+            jacobian = jnp.where(pressed[:, None], 0, jacobian)
+        scale = jnp.max(jnp.abs(jacobian), axis=1)
+        scale = jnp.where(scale > 0, scale, 1)
+        upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T)
+        return Linearisation(loss, loss, _System(upper, scale)), scratch
+
+    def solve(system: _System, damping: jax.Array) -> tuple[jax.Array, jax.Array]:
+        upper = system.upper[:n]
+        norms = jnp.linalg.norm(upper[:, :n], axis=0)
+        penalty = jnp.sqrt(damping) * jnp.where(norms > 0, norms, 1)
+        damped = triangle(jnp.vstack([upper, jnp.pad(jnp.diag(penalty), ((0, 0), (0, 1)))]))
+        step = back_substitute(damped[:n, :n], damped[:n, n])
+        return step / system.scale, jnp.sum(damped[:n, n] ** 2) + jnp.sum((penalty * step) ** 2)
+
+    blank = _System(jnp.zeros((n + 1, n + 1), start.dtype), start)
+    solution, _ = gauss_newton(linearise, solve, inside(start), blank, (), stopping, project=inside, damping=1e-3)
+    return solution
+
+
+def solve_nonlinear(f: Callable[[Any, Any], Any], start: Any, X: Any, y: Any, max_iter: int = 200) -> Solution:
+    """Minimise ‖y − f(params, X)‖² from `start`, any pytree, for use under `jit`, `vmap` and `grad`.
+
+    It computes in its arguments' dtype. Derivatives of the solution come from the implicit function theorem.
+
+    >>> x = jnp.linspace(0, 2, 9)
+    >>> round(float(solve_nonlinear(lambda k, x: jnp.exp(-k * x), 1.0, x, jnp.exp(-3 * x)).params), 3)
+    3.0
+    """
+    leaves, structure = jax.tree.flatten(start)
+    y, *leaves = as_floats(y, *leaves)
+    if not leaves:
+        raise ValueError("start holds no parameters")
+    return _solve_nonlinear(jax.tree_util.Partial(f), structure.unflatten(leaves), X, y, max_iter)
+
+
+@jax.jit
+def _solve_nonlinear(f: Any, start: Any, X: Any, y: jax.Array, max_iter: Any) -> Solution:
+    flat, unflatten = ravel_pytree(start)
+    # Squares are summed at unit scale, where they cannot overflow.
+    unit = lax.stop_gradient(jnp.max(jnp.abs(y)))
+    unit = jnp.where(unit > 0, unit, 1)
+
+    def residuals(params: jax.Array) -> jax.Array:
+        prediction = jnp.asarray(f(unflatten(params), X))
+        if prediction.ndim and jnp.squeeze(prediction).shape != jnp.squeeze(y).shape:
+            raise ValueError(f"f returns shape {prediction.shape}, but y has shape {y.shape}")
+        return ((prediction.ravel() - y.ravel()) / unit).astype(flat.dtype)
+
+    def search(_: Any, guess: jax.Array) -> tuple[jax.Array, jax.Array]:
+        tolerance = float(jnp.finfo(flat.dtype).eps)
+        found = minimise(residuals, guess, Stopping(max_iter, tolerance, jnp.linalg.norm(y / unit)))
+        # As floats, since custom_root cannot give integer outputs a tangent.
+        return found.params, jnp.stack([found.status, found.iterations]).astype(flat.dtype)
+
+    slope = jax.grad(lambda params: jnp.sum(residuals(params) ** 2))
+    params, report = lax.custom_root(slope, flat, search, partial(_solve_hessian, flat), has_aux=True)
+    status, iterations = lax.stop_gradient(report).astype(jnp.int32)
+    return Solution(unflatten(params), jnp.sum((residuals(params) * unit) ** 2), status, iterations)
+
+
+def _solve_hessian(like: jax.Array, hessian_times: Callable[[jax.Array], jax.Array], vector: jax.Array) -> jax.Array:
+    hessian = jax.vmap(hessian_times)(jnp.eye(len(like), dtype=like.dtype))
+    diagonal = jnp.abs(jnp.diag(lax.stop_gradient(hessian)))
+    scale = jnp.where(diagonal > 0, lax.rsqrt(diagonal), 1)
+    # A parameter that has no effect stays where it is.
+    balanced = hessian * jnp.outer(scale, scale) + jnp.diag(diagonal == 0).astype(like.dtype)
+    return scale * jnp.linalg.solve(balanced, scale * vector)

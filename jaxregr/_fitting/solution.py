@@ -1,0 +1,30 @@
+"""What every optimiser returns. Inside compiled code a failure is a status, so that it cannot abort a batch."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+
+class Status(IntEnum):
+    """Why fitting stopped."""
+
+    CONVERGED = 0
+    MAX_ITER = 1  # allow more iterations, or give a better start
+    STALLED = 2  # every step was rejected: the model is not smooth here, or its derivatives are wrong
+    INVALID = 3  # the model is not finite on every row at its start
+    RANK_DEFICIENT = 4  # a linear fit whose columns are dependent: this is the minimum-norm solution
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+RUNNING = -1
+
+
+class Solution(NamedTuple):
+    """`sse` is the minimised sum, and `status` a `Status` code."""
+
+    params: Any
+    sse: Any
+    status: Any
+    iterations: Any

@@ -1,0 +1,1 @@
+"""Superpositions of primitives: every one of them, or only the distinct models."""

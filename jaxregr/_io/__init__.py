@@ -1,0 +1,1 @@
+"""Files: data tables in, saved results in and out."""

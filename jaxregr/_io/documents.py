@@ -1,0 +1,50 @@
+"""Versioned JSON files, written so that a failure leaves the old file whole."""
+
+import json
+import math
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+FORMAT_VERSION = 1
+
+
+def strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they are written as the text that `float` reads."""
+    if isinstance(value, dict):
+        return {key: strict(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(entry) for entry in value]
+    return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_document(path: str | os.PathLike, kind: str, body: dict[str, Any]) -> None:
+    text = json.dumps({"format": "jaxregr", "version": FORMAT_VERSION, "kind": kind, **strict(body)}, allow_nan=False)
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"cannot save {path}: its folder does not exist")
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_document(path: str | os.PathLike) -> dict[str, Any]:
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not a jaxregr file: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != "jaxregr":
+        raise ValueError(f"{path} is not a jaxregr file")
+    if document.get("version") != FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {document.get('version')!r}; this jaxregr reads {FORMAT_VERSION}. Upgrade it")
+    return document

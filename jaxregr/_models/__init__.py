@@ -1,0 +1,1 @@
+"""The fitted model, its statistics and its exports."""

@@ -1,0 +1,128 @@
+"""Description length (Bartlett, Desmond and Ferreira 2023), in nats:
+
+    L = −log likelihood + k·ln n + Σ ln|c_j| + Σ (½·ln I_ii + ln|θ_i|) − (p/2)·ln 3
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.exact import exact_form
+from .._core.expression import Expr, constant, custom_operators, evaluate, map_parameters, parameters, without_names
+from .._core.operators import ABS, CONSTANT, DIV, LOG, MUL, PARAMETER, POW, SQRT, VARIABLE
+from .._core.simplify import simplify
+from .objective import Objective
+
+
+class Language(NamedTuple):
+    """What a formula may be written in, for the count of its symbols."""
+
+    shorthands: frozenset[str] = frozenset({"sqrt"})  # those of inv, square and sqrt that are one symbol
+    has_outer: bool = False  # the root is an outer function, which is free, and its first argument is the model
+
+    def inner(self, expr: Expr) -> Expr:
+        return expr.args[0] if self.has_outer else expr
+
+    def with_inner(self, expr: Expr, inner: Expr) -> Expr:
+        return expr._replace(args=(inner, *expr.args[1:])) if self.has_outer else inner
+
+    def simplified(self, expr: Expr) -> Expr:
+        return self.with_inner(expr, simplify(self.inner(expr)))
+
+
+def structure_nats(expr: Expr, language: Language) -> float:
+    """k·ln n + Σ ln|c_j|, with small powers written in whichever way is shorter."""
+
+    def cost(multiply_out: bool) -> float:
+        symbols: list[str] = []
+
+        def number(value: float) -> float:
+            form = exact_form(value)
+            if form.pi_power:
+                symbols.extend(["pi", "*"] * abs(form.pi_power))
+            symbols.pop() if form.pi_power and form.ratio == 1 else symbols.append("number")
+            return form.nats
+
+        def visit(node: Expr, protected: bool = False) -> float:
+            op, args = node.op, node.args
+            if op is CONSTANT:
+                return number(node.value)
+            exponent = args[1].value if op is POW and args[1].op is CONSTANT else None
+            if op is ABS and protected:
+                return visit(args[0])
+            if multiply_out and exponent in (2, 3, 4) and args[0].op is VARIABLE:
+                symbols.extend([MUL.name] * (int(exponent) - 1))
+                return sum(visit(args[0]) for _ in range(int(exponent)))
+            if exponent == 2 and "square" in language.shorthands:
+                symbols.append("square")
+                return visit(args[0])
+            if op is DIV and args[0] == constant(1) and "inv" in language.shorthands:
+                symbols.append("inv")
+                return visit(args[1])
+            if op is SQRT and "sqrt" not in language.shorthands:
+                return visit(Expr(POW, (args[0], constant(0.5))))
+            symbols.append("number" if op is PARAMETER else f"variable {node.name}" if op is VARIABLE else op.name)
+            return sum(visit(arg, i == 0 and op in (POW, LOG, SQRT)) for i, arg in enumerate(args))
+
+        integers = visit(language.inner(expr))
+        return len(symbols) * math.log(len(set(symbols))) + integers
+
+    return min(cost(False), cost(True))
+
+
+def _totals(expr: Expr, objective: Objective, points: np.ndarray) -> np.ndarray:
+    columns = objective.data.columns
+    if custom_operators(expr) or points.size * columns.shape[1] > 1e7:
+        return np.array([objective.total(evaluate(expr, columns, point)) for point in points])
+    return objective.total(evaluate(expr, columns, points.T[..., None]))
+
+
+def fisher_diagonal(expr: Expr, objective: Objective, total: float) -> np.ndarray:
+    """The observed information I_ii, from second differences with steps that change χ² by about a tenth."""
+    values, variance = np.array([node.value for node in parameters(expr)]), objective.variance(total)
+    signal = np.sqrt(np.sum(objective.data.whiten(objective.data.y / objective.scale) ** 2))
+    steps = np.where(values == 0, 1, np.abs(values)) * min(0.1, 0.3 * np.sqrt(variance) / (signal or 1))
+    information, pending = np.zeros(len(values)), np.arange(len(values))
+    for _ in range(6):
+        if not len(pending):
+            break
+        steps = np.maximum(steps, 1e-14 * np.abs(values))
+        shifts = np.diag(steps)[pending]
+        sides = _totals(expr, objective, values + np.vstack([shifts, -shifts])).reshape(2, -1)
+        rise = np.maximum(sides.mean(axis=0) - total, 0) / variance
+        information[pending] = np.where(np.isfinite(rise), rise, 1) / steps[pending] ** 2
+        steps[pending] *= np.sqrt(0.1 / np.clip(rise, 1e-7, 1e5))
+        pending = pending[(rise < 1e-3) | (rise > 1)]
+    return information
+
+
+def description_length(expr: Expr, objective: Objective, language: Language) -> float:
+    """Of the formula as it stands or simplified, whichever is shorter."""
+    forms = [without_names(expr)]
+    try:
+        simple = language.simplified(forms[0])
+    except ArithmeticError:
+        simple = forms[0]
+    if simple != forms[0]:
+        forms = [simple] if len(parameters(simple)) < len(parameters(expr)) else [simple, *forms]
+    return min(_as_it_stands(form, objective, language) for form in forms)
+
+
+def _as_it_stands(expr: Expr, objective: Objective, language: Language) -> float:
+    total = float(objective.total(evaluate(expr, objective.data.columns)))
+    if not math.isfinite(total):
+        return math.inf
+    with np.errstate(all="ignore"):
+        values = np.abs([node.value for node in parameters(expr)])
+        precision = np.nan_to_num(values * np.sqrt(fisher_diagonal(expr, objective, total)), posinf=1e16)
+    parameter_nats = np.log(np.maximum(precision, math.sqrt(12)) / math.sqrt(3)).sum()
+    length = float(objective.neg_log_likelihood(total) + structure_nats(expr, language) + parameter_nats)
+    if len(weak := np.flatnonzero(precision < math.sqrt(12))):
+        # A parameter that cannot be told from zero is dropped, unless the formula cannot do without it.
+        dropped = map_parameters(expr, lambda i, leaf: constant(0) if i in weak else leaf)
+        try:
+            return min(length, _as_it_stands(language.simplified(dropped), objective, language))
+        except ArithmeticError:
+            pass
+    return length

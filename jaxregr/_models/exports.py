@@ -1,0 +1,124 @@
+"""A formula as LaTeX, sympy and standalone NumPy code. Users' column names stay text in each."""
+
+import importlib
+import keyword
+import operator
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from .._core.data import Variables
+from .._core.exact import exact_form
+from .._core.expression import Expr, columns_used, custom_operators, nodes
+from .._core.operators import ABS, ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SQRT, SUB, VARIABLE
+from .._core.printer import to_text
+
+_GREEK = set("alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega".split())  # noqa: SIM905
+_LATEX_FUNCTIONS = {"sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "exp", "log"}
+_LATEX_TEXT = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ ", "-": r"\text{-}", "<": "<{}", "`": "'"}
+_LATEX_TEXT |= {character: "\\" + character for character in "_%$#&{}"} | {"|": r"\vert "}
+
+
+def optional(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(f"this needs {module.split('.')[0]}: install jaxregr with its [{extra}] extra") from error
+
+
+def _latex_name(label: str) -> str:
+    if match := re.fullmatch(r"([A-Za-z]+?)_?(\d*)", label, re.ASCII):
+        stem = "\\" + match[1] if match[1] in _GREEK else match[1] if len(match[1]) == 1 else rf"\mathrm{{{match[1]}}}"
+        return f"{stem}_{{{match[2]}}}" if match[2] else stem
+    return r"\mathrm{" + "".join(_LATEX_TEXT.get(character, character) for character in " ".join(label.split())) + "}"
+
+
+def to_latex(expr: Expr, labels: Sequence[str], digits: int | None) -> str:
+    def bracketed(text: str) -> str:
+        return rf"\left({text}\right)"
+
+    def factor(node: Expr, may_be_negative: bool = False) -> str:
+        text = show(node)
+        return bracketed(text) if node.op in (ADD, SUB) or (text[0] == "-" and not may_be_negative) else text
+
+    def show(node: Expr) -> str:
+        op, args = node.op, node.args
+        if op is VARIABLE:
+            return _latex_name(labels[int(node.value)])
+        if not args:
+            text = re.sub(r"e\+?(-?)0*(\d+)", r" \\cdot 10^{\1\2}", to_text(node, digits))
+            text = re.sub(r"\*\*(\d)", r"^{\1}", text).replace("*", " ").replace("pi", r"\pi")
+            return re.sub(r"(-?)(.+)/\(?([^)]+)\)?", r"\1\\frac{\2}{\3}", text)
+        if op is ADD or op is SUB:
+            right = factor(args[1], may_be_negative=True)
+            return f"{show(args[0])} {'-' if (op is SUB) != (right[0] == '-') else '+'} {right.removeprefix('-')}"
+        if op is MUL:
+            right = factor(args[1])
+            joint = r" \cdot " if right[0].isdigit() or right.startswith(r"\frac") else r"\,"
+            return factor(args[0], may_be_negative=True) + joint + right
+        if op is DIV:
+            top = show(args[0])
+            sign = "-" if top[0] == "-" and args[0].op not in (ADD, SUB) else ""
+            return rf"{sign}\frac{{{top.removeprefix(sign)}}}{{{show(args[1])}}}"
+        if op is POW:
+            base = show(args[0])
+            plain = args[0].op in (VARIABLE, ABS) or re.fullmatch(r"[\d.]+", base)
+            return f"{base if plain else bracketed(base)}^{{{show(args[1])}}}"
+        if op is NEG:
+            return "-" + factor(args[0])
+        if op in (SQRT, ABS, EXP):
+            return {SQRT: r"\sqrt{%s}", ABS: r"\left|%s\right|", EXP: r"\exp\left(%s\right)"}[op] % show(args[0])
+        name = "\\" + op.name if op.name in _LATEX_FUNCTIONS else r"\operatorname{%s}" % op.name.replace("_", r"\_")  # noqa: UP031
+        return name + bracketed(", ".join(map(show, args)))
+
+    return show(expr)
+
+
+def to_sympy(expr: Expr) -> Any:
+    sympy = optional("sympy", "export")
+    special = {ADD: operator.add, SUB: operator.sub, MUL: operator.mul, DIV: operator.truediv, POW: operator.pow}
+    special |= {NEG: operator.neg} | {
+        FUNCTIONS[name]: function
+        for name, function in {
+            "abs": sympy.Abs,
+            "maximum": sympy.Max,
+            "minimum": sympy.Min,
+            "square": lambda a: a**2,
+            "expm1": lambda a: sympy.exp(a) - 1,
+            "log1p": lambda a: sympy.log(1 + a),
+            "log10": lambda a: sympy.log(a, 10),
+            "log2": lambda a: sympy.log(a, 2),
+        }.items()
+    }
+
+    def convert(node: Expr) -> Any:
+        if node.op is VARIABLE:
+            return sympy.Symbol(node.name, real=True)
+        if node.op is CONSTANT and (form := exact_form(node.value)).ratio.denominator <= 128:
+            return sympy.Rational(*form.ratio.as_integer_ratio()) * sympy.pi**form.pi_power
+        if not node.args:
+            return sympy.Float(repr(node.value), 17)
+        if node.op.custom:
+            return sympy.Function(node.op.name)(*map(convert, node.args))
+        return (special.get(node.op) or getattr(sympy, node.op.name.replace("arc", "a")))(*map(convert, node.args))
+
+    return convert(expr)
+
+
+def to_python(expr: Expr, variables: Variables, name: str) -> str:
+    if custom := custom_operators(expr):
+        raise ValueError(f"the custom function {custom[0].name!r} cannot be written in NumPy; use model.function")
+    if not name.isidentifier() or keyword.iskeyword(name) or name in FUNCTIONS or name == "pi":
+        raise ValueError(f"name must be an identifier that is not a function's, not {name!r}")
+    numpy = "np"
+    while numpy in variables or numpy == name:
+        numpy += "_"
+    imported = sorted({node.op.name for node in nodes(expr) if node.op.name in FUNCTIONS})
+    imported += ["pi"] * bool(re.search(r"\bpi\b", to_text(expr)))
+    lines = [f"import numpy as {numpy}", *([f"from numpy import {', '.join(imported)}"] if imported else []), "", ""]
+    lines.append(f"def {name}({', '.join(variables)}):")
+    for identifier, key in variables.items():
+        origin = f"  # column {key!r}" if isinstance(key, str) and key != identifier else ""
+        lines.append(f"    {identifier} = {numpy}.asarray({identifier}, 'float64'){origin}")
+    body = to_text(expr) if columns_used(expr) else f"{numpy}.full_like({next(iter(variables))}, {to_text(expr)})"
+    return "\n".join([*lines, f"    return {body}", ""])

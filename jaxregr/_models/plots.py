@@ -1,0 +1,107 @@
+"""Pictures of fits, residuals, fronts and trees. Each returns its matplotlib axes."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core.expression import Expr, evaluate
+from .._core.operators import VARIABLE
+from .._core.printer import to_text
+from .exports import optional
+
+if TYPE_CHECKING:
+    from .model import Model
+
+
+def _axes(ax: Any, size: tuple[float, float] = (7, 4.5)) -> Any:
+    return ax or optional("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
+
+
+def _literal(text: str) -> str:
+    """Matplotlib reads text between dollar signs as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def _label(model: "Model") -> str:
+    return textwrap.fill(f"y = {to_text(model._expression, 4)}", 70, max_lines=3, placeholder=" …")
+
+
+def _scatter(ax: Any, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+    ax.scatter(x, y, s=16 if len(x) < 500 else 4, linewidths=0, rasterized=len(x) > 5000, zorder=2, **style)
+
+
+def _legend(ax: Any) -> Any:
+    ax.legend(fontsize="small", frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
+    return ax
+
+
+def fits(models: Sequence["Model"], level: float | None, ax: Any) -> Any:
+    data, ax = models[0]._data, _axes(ax)
+    if len(data.columns) > 1:
+        for model in models:
+            _scatter(ax, model._data.y, model.fitted, label=_label(model))
+        ax.axline((data.y.mean(),) * 2, slope=1, color="0.6", linewidth=1, zorder=1)
+        ax.set(xlabel="observed", ylabel="predicted")
+        return _legend(ax)
+    x = data.columns[0]
+    grid = np.linspace(x.min(), x.max(), 1000)
+    if data.noise_is_known and data.sigma is not None and data.sigma.ndim == 1:
+        ax.errorbar(x, data.y, data.sigma, fmt="none", ecolor="0.75", linewidth=1, zorder=1)
+    _scatter(ax, x, data.y, color="0.4")
+    ax.set(xlabel=_literal(models[0]._labels[0]), ylabel="y", ylim=ax.get_ylim())
+    for model in models:
+        (line,) = ax.plot(grid, evaluate(model._expression, grid[None]), label=_label(model), zorder=3)
+        if level is not None:
+            # A tint, since EPS has no transparency.
+            tint = 0.8 + 0.2 * np.array(optional("matplotlib.colors", "plot").to_rgb(line.get_color()))
+            ax.fill_between(grid, *model.confidence_interval(grid, level), color=tint, linewidth=0, zorder=0)
+    return _legend(ax)
+
+
+def residuals(models: Sequence["Model"], ax: Any) -> Any:
+    data, ax = models[0]._data, _axes(ax)
+    single = len(data.columns) == 1
+    for model in models:
+        along = model._data.columns[0] if single else model.fitted
+        _scatter(ax, along, model._data.whiten(model.residuals), label=_label(model))
+    ax.axhline(0, color="0.6", linewidth=1, zorder=1)
+    ax.set_xlabel(_literal(models[0]._labels[0]) if single else "predicted")
+    ax.set_ylabel("residual" if data.sigma is None else "residual / sigma")
+    return _legend(ax)
+
+
+def front(models: Sequence["Model"], best: "Model", floor: float, ax: Any) -> Any:
+    ax = _axes(ax)
+    complexity, losses = [model.complexity for model in models], [max(model.loss, floor) for model in models]
+    ax.step(complexity, losses, "o-", where="post", label="front")
+    ax.plot(best.complexity, max(best.loss, floor), "*", markersize=16, label=f"best: {_label(best)}")
+    ax.set(xlabel="complexity", ylabel="SSE" if best.loss == best.sse else "loss")
+    ax.set_yscale("log" if min(losses) > 0 and max(losses) > 5 * min(losses) else "linear")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    return _legend(ax)
+
+
+def tree(expr: Expr, ax: Any) -> Any:
+    placed: list[tuple[Expr, float, int, list[float]]] = []
+
+    def place(node: Expr, depth: int) -> float:
+        below = [place(arg, depth + 1) for arg in node.args]
+        x = float(np.mean(below)) if below else sum(not entry[0].args for entry in placed)
+        placed.append((node, x, depth, below))
+        return x
+
+    place(expr, 0)
+    width, height = (max(entry[i] for entry in placed) for i in (1, 2))
+    ax = _axes(ax, (max(3, 0.9 * width + 1.5), max(1.5, 0.65 * height + 0.8)))  # type: ignore[operator]
+    for node, x, depth, below in placed:
+        for child in below:
+            ax.plot([x, child], [-depth, -depth - 1], color="0.6", linewidth=1)
+        colour = "#dbe9f6" if node.args else "#fde3c8" if node.op is VARIABLE else "white"
+        text = {"*": "×", "/": "÷", "-": "−", "neg": "−", "**": "power"}.get(node.op.name, node.op.name)
+        box = {"boxstyle": "round,pad=0.35", "facecolor": colour, "edgecolor": "0.4"}
+        ax.text(x, -depth, text if node.args else to_text(node, 4), ha="center", va="center", bbox=box)
+    ax.set(xlim=(-0.6, width + 0.6), ylim=(-height - 0.5, 0.5))  # type: ignore[operator]
+    ax.set_axis_off()
+    return ax

@@ -1,0 +1,1 @@
+"""Fits of models that the user names."""

@@ -1,0 +1,1 @@
+"""The search: proposers, a pool and selection around one driver."""

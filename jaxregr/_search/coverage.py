@@ -1,0 +1,42 @@
+"""How much of the space of trees a search went through."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .._models.tables import Table
+
+
+@dataclass
+class SizeCoverage:
+    size: int
+    generated: int  # all the trees of this size, equivalent ones included
+    distinct: int = 0  # the different models among them; only those met so far, unless `complete`
+    fitted: int = 0
+    failed: int = 0  # no start was finite on every row, or it has more parameters than are allowed
+    complete: bool = False
+
+
+@dataclass(repr=False)
+class Coverage:
+    """A sequence of `SizeCoverage`, from size 1."""
+
+    sizes: list[SizeCoverage] = field(default_factory=list)
+    beyond: int = 0  # candidates from growth, term search and tidying, which are not exhaustive
+
+    @property
+    def complete_size(self) -> int:
+        """Every distinct tree up to this size was tried."""
+        return next((record.size - 1 for record in self.sizes if not record.complete), len(self.sizes))
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __getitem__(self, index: int) -> SizeCoverage:
+        return self.sizes[index]
+
+    def __repr__(self) -> str:
+        table = Table([asdict(record) for record in self.sizes])
+        return f"{table}\nExhaustive up to size {self.complete_size}; {self.beyond:,} other candidates were fitted."
+
+    def to_pandas(self) -> Any:
+        return Table([asdict(record) for record in self.sizes]).to_pandas()

@@ -1,0 +1,80 @@
+"""How a formula behaves between the data points: where its arguments change sign, and whether it has poles."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._core.data import Dataset
+from .._core.expression import Expr, call, evaluate, is_number, nodes
+from .._core.operators import ABS, COS, DIV, LOG, MUL, NEG, POW, SQRT, TAN
+
+_PROBES = 512
+
+
+class Domain:
+    """The data's range: an interval for one variable, and the segments between rows for several."""
+
+    def __init__(self, data: Dataset) -> None:
+        columns = data.columns
+        if len(columns) == 1:
+            x = np.sort(columns[0])
+            between = np.concatenate([np.linspace(x[0], x[-1], _PROBES), (x[1:] + x[:-1]) / 2])[None]
+            self.points = np.unique(np.hstack([columns, between]))[None]
+        else:
+            rng = np.random.default_rng(0)
+            first, second = rng.integers(len(data), size=(2, _PROBES))
+            between = columns[:, first] + rng.uniform(size=_PROBES) * (columns[:, second] - columns[:, first])
+            self.points = np.hstack([columns, between])
+        self._centre, self._spread = float(np.median(data.y)), float(np.ptp(data.y) or np.abs(data.y).max() or 1)
+
+    def without_abs(self, expr: Expr) -> Expr:
+        """Drop each abs whose argument keeps its sign."""
+        if not expr.args:
+            return expr
+        args = tuple([self.without_abs(arg) for arg in expr.args])
+        if expr.op is ABS:
+            values = evaluate(args[0], self.points)
+            if values.min() >= 0 or values.max() <= 0:
+                return args[0] if values.min() >= 0 else call(NEG, args[0])
+        return Expr(expr.op, args)
+
+    def is_regular(self, expr: Expr) -> bool:
+        """Whether the formula is finite, with no wild spike, over the whole range."""
+        if not np.all(np.abs(evaluate(expr, self.points) - self._centre) < 10 * self._spread):
+            return False
+        return not any(self._blows_up(expr, guard) for node in nodes(expr) for guard in _guards(node))
+
+    def _blows_up(self, expr: Expr, guard: Expr) -> bool:
+        """Close in on where `guard` crosses zero, and see whether the formula grows there: sin(u)/u does not."""
+        negative = evaluate(guard, self.points) < 0
+        crossings = np.flatnonzero(negative[1:] != negative[:-1])[:4]
+        for begin, end in zip(self.points.T[crossings], self.points.T[crossings + 1], strict=True):
+            seen = []
+            for _ in range(3):
+                line = np.linspace(begin, end, 65).T
+                signs = evaluate(guard, line) < 0
+                step = int(np.argmax(signs[1:] != signs[:-1]))
+                begin, end = line[:, step], line[:, step + 1]
+                seen.append(np.column_stack([2 * begin - end, 2 * end - begin]))
+            values = evaluate(expr, np.hstack(seen[1:])).reshape(2, 2)
+            if not np.all(np.abs(values[1] - values[0]) < 0.003 * self._spread):
+                return True
+        return False
+
+
+def _guards(node: Expr) -> Iterator[Expr]:
+    """The expressions at whose zeros this node is infinite."""
+    if node.op is DIV or node.op is LOG:
+        yield from _factors(node.args[-1])
+    elif node.op is POW and not (is_number(node.args[1]) and node.args[1].value >= 0):
+        yield from _factors(node.args[0])
+    elif node.op is TAN:
+        yield call(COS, node.args[0])
+
+
+def _factors(expr: Expr) -> Iterator[Expr]:
+    if expr.op in (MUL, ABS, NEG, SQRT, POW, DIV):
+        for arg in expr.args if expr.op is MUL else expr.args[:1]:
+            yield from _factors(arg)
+    elif not is_number(expr):
+        yield expr

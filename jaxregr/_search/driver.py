@@ -1,0 +1,124 @@
+"""The loop of a search: it shares a budget among the proposers, and sends what they propose through the fitter."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import wait
+from typing import Protocol
+
+import numpy as np
+
+from .._core.expression import Expr, call, parameter, sum_of, with_values
+from .._core.operators import MUL
+from .._core.primitives import has_free_constant
+from .._core.printer import to_text
+from .._core.programs import encode
+from .._fitting.engine import Effort
+from .._fitting.solution import Status
+from .growth import Growth
+from .pool import Pool
+from .problem import Problem
+from .race import Proposal, propose, race
+from .sweep import Sweep
+from .terms import TermSearch
+from .tidying import Tidying
+
+WORK_PER_UNIT = 1e4  # a unit of budget is about a millisecond on one core
+DEFAULT_BUDGET = 35_000
+
+
+class Proposer(Protocol):
+    def propose(self, pool: Pool) -> Proposal | None:
+        """The next candidates, or None if there are none for now."""
+
+
+class Driver:
+    """The order of its steps depends on the work done and never on the clock, so a budget replays a timed run."""
+
+    def __init__(self, problem: Problem, timed: bool) -> None:
+        self.problem, self.steps = problem, 0
+        self.pool = Pool(problem, depth=40 if problem.max_size else 16)
+        self.sweep, self._tidying = Sweep(problem, timed), Tidying(problem)
+        several = len(problem.variables) > 1
+        self._shares: dict[Proposer, float] = {self._tidying: 0.3, self.sweep: 0.15 if several else 0.3}
+        if problem.max_size is None:
+            self._shares[Growth(problem)] = 0.55
+        if problem.is_open and not problem.outer:
+            self._shares[TermSearch(problem)] = 1.2 if several else 0.1
+        self._spent = dict.fromkeys(self._shares, 0.0)
+
+    @property
+    def work(self) -> int:
+        return int((sum(fitter.work for fitter in {self.problem.fitter, self.sweep.fitter}) + self.pool.work) / WORK_PER_UNIT)
+
+    def run(self, budget: float, deadline: float, show: Callable[["Driver"], None]) -> str:
+        """Returns why it ended."""
+        problem = self.problem
+        compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
+        simplest = self._admit_simplest()
+        try:
+            while not compilation.done() and time.monotonic() < deadline:
+                wait([compilation], min(0.1, deadline - time.monotonic()))
+            while self.work < budget and time.monotonic() < deadline:
+                if self.steps == 0:
+                    self._race(propose(problem, simplest, screen_rows=None, n_starts=16, depth=10))
+                elif ending := self._step():
+                    return ending
+                show(self)
+        except KeyboardInterrupt:
+            return "interrupted"
+        return "budget" if self.work >= budget else "time_limit"
+
+    def _admit_simplest(self) -> list[Expr]:
+        """The constant and the linear models need no compilation, so even the shortest search has them."""
+        problem, data = self.problem, self.problem.working.data
+        found = []
+        wanted = [[], *([i] for i in range(len(data.columns))), list(range(len(data.columns)))]
+        for chosen in wanted[:1] if has_free_constant(problem.primitives) else wanted[: None if problem.is_open else -1]:
+            found.append(problem.with_outer(sum_of([*(call(MUL, parameter(), problem.variables[i]) for i in chosen), parameter()])))
+            if problem.outer is None and len(chosen) < len(data):
+                means, spans = data.columns[chosen].mean(axis=1), np.maximum(np.ptp(data.columns[chosen], axis=1), 1e-300)
+                design = np.column_stack([(data.columns[chosen].T - means) / spans, np.ones(len(data))])
+                *slopes, level = np.linalg.lstsq(data.whiten(design), data.whiten(data.y))[0] / np.append(spans, 1)
+                self.pool.admit(with_values(found[-1], [*slopes, level - np.dot(slopes, means)]), Status.CONVERGED)
+        if problem.outer:
+            size = problem.outer.argument_size(data.y)
+            for sign in (1, -1):
+                self.pool.admit(with_values(found[0], [sign * size, *np.ones(64)]), Status.MAX_ITER)
+        return found
+
+    def _race(self, proposal: Proposal | None) -> None:
+        self.steps += 1
+        if proposal is not None:
+            race(proposal, self.pool, (self.problem.seed * 1_000_003 + self.steps) * 2**18 % 2**44)
+
+    def _step(self) -> str | None:
+        ending = None if self.problem.max_size else self._reason_to_stop()
+        if self.problem.max_size and self.sweep.coverage.complete_size < self.problem.max_size:
+            order: list[Proposer] = [self.sweep, self._tidying]
+        else:
+            order = [self._tidying] if ending else sorted(self._shares, key=lambda p: self._spent[p] / self._shares[p])
+        for proposer in order:
+            before = self.work
+            proposal = proposer.propose(self.pool)
+            if proposal is not None:
+                self._race(proposal)
+                self._spent[proposer] += self.work - before
+                self.sweep.coverage.beyond += proposal.programs.size * (proposer is not self.sweep)
+                return None
+        return ending or "complete"
+
+    def _reason_to_stop(self) -> str | None:
+        working, swept = self.problem.working, self.sweep.coverage.complete_size
+        best = self.pool.leaders(1)[0]
+        if not best.eligible or best.length is None:
+            return None
+        # A long exact formula may have a short equivalent, so the search goes on a little in proportion.
+        if best.loss <= working.floor and self.work >= 30 * (best.nodes - 5) and best.n_params < len(working.data) - 1 + (best.nodes == 1):
+            return "exact"
+        # Even with no error at all, an untried tree costs this much to write down.
+        unbeatable = working.neg_log_likelihood(working.floor) + (swept + 1) * np.log(3)
+        return "settled" if best.length < unbeatable else None
+
+    def best_so_far(self) -> str:
+        best = min((c for c in self.pool.members if c.eligible), key=lambda c: c.rough_length, default=None)
+        return to_text(self.problem.language.inner(best.expr), 4) if best else ""

@@ -1,0 +1,162 @@
+"""Proposes the neighbours of the best models: a term or factor added, or a subtree wrapped or replaced."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.expression import Expr, call, evaluate, is_number, map_parameters, nodes, parameter, sites, substitute, without_names
+from .._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
+from .._core.parser import parse
+from .._core.primitives import has_free_constant
+from .._fitting.starts import strongest_cycles
+from .pool import Candidate, Pool
+from .problem import Problem
+from .race import Proposal, propose
+
+MAX_NODES = 60
+_MAX_NEIGHBOURS = 2500
+
+# In these, s is the subtree and v a variable. `zero` and `one` are parameters that start at that value, so that
+# the neighbour starts as good as its parent; the other parameters' starts are drawn.
+_GENTLE_WRAPS = ("s + zero", "one*s", "s**one", "s/(1 + zero*s)", "s + zero*s**2", "s*exp(zero*s)")
+_WRAPS = ("exp(w*s)", "log(abs(s + w))", "sin(w*s + u)", "1/(s + w)", "(s + w)**2", "abs(s)**w", "tanh(w*s)")
+_WRAPS += ("sqrt(s)", "log(abs(s))", "1/s", "s**2", "exp(s)", "sin(s)", "w**s")
+_GENTLE_MIXES = ("s + zero*v", "s + zero/v", "s*(1 + zero*v)", "s/(1 + zero*v)", "s*exp(zero*v)", "s*v**zero")
+_MIXES = ("s*v", "s/v", "s + v", "s - v", "s*(v + w)", "s/(v + w)")
+_SHAPES = ("v**2", "v**w", "exp(w*v)", "log(abs(v + w))", "1/(v + w)", "sin(w*v + u)", "(v + w)**2")
+_FEATURES = ("exp(-(u*(v + w))**2)", "1/(1 + (u*(v + w))**2)", "1/(1 + exp(u*(v + w)))", "v*exp(w*v)", "exp(w/v)")
+_FEATURES += ("exp(w*v)*sin(u*v + p)", "v/(v + w)")
+_JOINS = ("s + zero*v", "s*(1 + zero*v)", "s*v")
+
+
+@cache
+def _template(text: str) -> Expr:
+    starts = {"zero": 0.0, "one": 1.0}
+    return map_parameters(parse(text, ["s", "v"]), lambda _, leaf: parameter(starts.get(leaf.name, math.nan)))
+
+
+def _fill(text: str, subtree: Expr, other: Expr | None = None) -> Expr:
+    return substitute(_template(text), [subtree, other or subtree])
+
+
+def _redrawn(expr: Expr) -> Expr:
+    return map_parameters(expr, lambda _, leaf: parameter(math.nan, leaf.name))
+
+
+class _Neighbour(NamedTuple):
+    expr: Expr
+    n_starts: int = 3
+
+
+class Growth:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._visits = problem, Counter[int]()
+        self._leaves = list(dict.fromkeys([*problem.variables, *problem.centred_variables]))
+        self._rng = np.random.default_rng(problem.seed)
+
+    def propose(self, pool: Pool) -> Proposal | None:
+        if (parent := self._next_parent(pool)) is None:
+            return None
+        parent.done.add("growth")
+        self._visits[parent.nodes] += 1
+        language = self.problem.language
+        inner = language.inner(parent.expr)
+        found = [_Neighbour(_redrawn(inner), 24)]
+        found += self._open_moves(inner, parent, pool) if self.problem.is_open else self._primitive_moves(inner)
+        if len(found) > _MAX_NEIGHBOURS:
+            found = [found[i] for i in np.sort(self._rng.permutation(len(found))[:_MAX_NEIGHBOURS])]
+        expressions = [language.with_inner(parent.expr, neighbour.expr) for neighbour in found]
+        return propose(self.problem, expressions, n_starts=np.array([neighbour.n_starts for neighbour in found]))
+
+    def _next_parent(self, pool: Pool) -> Candidate | None:
+        """In turn, the most promising model by description length, and one near the front at a neglected size."""
+        members = pool.members
+        waiting = [c for c in members if "growth" not in c.done and 1 < c.nodes < MAX_NODES]
+        if not waiting:
+            return None
+        if self._visits.total() % 2 == 0:
+            return min(waiting, key=lambda c: (not c.regular, c.rough_length + 3 * self._visits[c.nodes]))
+        size, loss = np.array([(c.nodes, c.loss) for c in members]).T
+        reach = max(20, pool.leaders(1)[0].nodes)
+
+        def neglect(c: Candidate) -> tuple[float, float]:
+            ahead = np.count_nonzero((size <= c.nodes) & (loss < c.loss))
+            return ahead + 2 * (not c.regular) + self._visits[c.nodes] / 2 + max(c.nodes - reach, 0), c.nodes
+
+        return min(waiting, key=neglect)
+
+    def _primitive_moves(self, inner: Expr) -> Iterator[_Neighbour]:
+        problem = self.problem
+        leaves = problem.variables + [parameter()] * has_free_constant(problem.primitives)
+        for node, _, rebuild in sites(inner):
+            if is_number(node) and not has_free_constant(problem.primitives):
+                continue
+            for primitive in problem.primitives:
+                pairs = [pair for leaf in leaves for pair in ([node, leaf], [leaf, node])]
+                for arguments in {0: [[]], 1: [[node]], 2: pairs}[primitive.arity]:
+                    yield _Neighbour(without_names(rebuild(primitive.apply(arguments, "_new"))), 6)
+        if not has_free_constant(problem.primitives) and any(node.op is ADD for p in problem.primitives for node in nodes(p.template)):
+            for primitive in (primitive for primitive in problem.primitives if primitive.arity == 1):
+                for leaf in leaves:
+                    yield _Neighbour(without_names(_fill(_JOINS[0], inner, primitive.apply([leaf], "_new"))), 12)
+
+    def _open_moves(self, inner: Expr, parent: Candidate, pool: Pool) -> Iterator[_Neighbour]:
+        for node, above, rebuild in sites(inner):
+            changes = [_fill(text, node, leaf) for text in _GENTLE_MIXES for leaf in self._leaves]
+            if node.op is CONSTANT:
+                changes = [parameter(node.value)]
+            elif not is_number(node):
+                needless = {"s + zero": (ADD, SUB), "one*s": (MUL, DIV)}
+                changes += [_fill(text, node) for text in _GENTLE_WRAPS if above not in needless.get(text, ())]
+            yield from (_Neighbour(rebuild(change)) for change in changes)
+            if node.op is not CONSTANT:
+                for change in self._upheavals(node):
+                    # The parent's values may be far from right around such a change, so some starts drop them.
+                    yield _Neighbour(rebuild(change), 2)
+                    if parent.nodes < 16:
+                        yield _Neighbour(_redrawn(rebuild(change)), 3)
+        for addition in self._additions(parent, pool):
+            yield from (_Neighbour(_fill(text, inner, addition), 8) for text in _JOINS)
+
+    def _upheavals(self, node: Expr) -> Iterator[Expr]:
+        yield from (_fill(text, node, leaf) for text in _MIXES[: 2 if is_number(node) else None] for leaf in self._leaves)
+        yield from (leaf for leaf in self._leaves if leaf != node)
+        if is_number(node):
+            return
+        yield from (_fill(text, node) for text in _WRAPS)
+        varying = [arg for arg in node.args if not is_number(arg)]
+        if len(varying) == 1 and (varying[0].op is not VARIABLE or len(self._leaves) > 1):
+            yield from (_fill(text, varying[0]) for text in _WRAPS[:7])
+        if len(node.args) == 2:
+            yield from (call(op, *node.args) for op in (ADD, MUL, DIV) if op is not node.op)
+        if node.op is not VARIABLE and len(self._leaves) <= 2:
+            yield from (_fill(text, leaf) for text in _SHAPES for leaf in self._leaves)
+
+    def _additions(self, parent: Candidate, pool: Pool) -> Iterator[Expr]:
+        """What may be missing from the whole: a simple shape, a wave or peak seen in the residuals, another model."""
+        data = self.problem.working.data
+        residuals = data.whiten(data.y - evaluate(parent.expr, data.columns))
+        for leaf in self.problem.centred_variables:
+            yield from (_fill(text, leaf) for text in _SHAPES + _FEATURES)
+            x = evaluate(leaf, data.columns)
+            if (span := float(np.ptp(x))) == 0 or len(self._leaves) > 3:
+                continue
+            for cycles in np.unique(strongest_cycles(x, residuals)).tolist():
+                yield _starting_at(_fill("sin(w*v + u)", leaf), math.tau * cycles / span, math.nan)
+            for sharpness in (6 / span, 25 / span):
+                centres = np.linspace(x.min(), x.max(), 60)
+                bumps = np.exp(-((sharpness * (x - centres[:, None])) ** 2))
+                strength = bumps @ residuals / np.sqrt((bumps**2).sum(axis=1) + 1e-9)
+                for centre in centres[[strength.argmax(), strength.argmin()]].tolist():
+                    yield from (_starting_at(_fill(text, leaf), sharpness, -centre) for text in _FEATURES[:2])
+        for other in pool.front():
+            if 1 < other.nodes <= 12 and other is not parent:
+                yield self.problem.language.inner(other.expr)
+
+
+def _starting_at(expr: Expr, *values: float) -> Expr:
+    return map_parameters(expr, lambda i, _: parameter(values[i]))

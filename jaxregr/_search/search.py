@@ -1,0 +1,105 @@
+"""`search`: checks the request, runs the driver and selects."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core.data import prepare, require_between, require_count
+from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
+from .._core.trees import Tree, resolve_complexity
+from .._fitting.first_order import resolve_optimizers
+from .._fitting.losses import Loss
+from .._generation.enumeration import MAX_SIZE, practical_size, tree_counts
+from .._models.objective import Objective
+from .driver import DEFAULT_BUDGET, Driver
+from .problem import Constraints, Outer, Problem
+from .progress import Progress
+from .result import SearchResult
+from .selection import CRITERIA, select
+
+MAX_VARIABLES = 100
+
+
+def search(
+    X: Any,
+    y: Any,
+    primitives: PrimitiveSet = "parametric",
+    max_size: int | None = None,
+    time_limit: float | None = None,
+    outer: str | Primitive | None = None,
+    seed: int = 0,
+    *,
+    sigma: Any = None,
+    loss: str | Loss = "squared",
+    optimizer: Any = "gauss-newton",
+    criterion: str = "description_length",
+    complexity: str | Callable[[Tree], float] = "nodes",
+    require: Sequence[str] = (),
+    forbid: Sequence[tuple[str, str]] = (),
+    max_params: int | None = None,
+    budget: int | None = None,
+    dropna: bool = False,
+    progress: bool | None = None,
+) -> SearchResult:
+    """Find formulas for y, and choose one by its error and complexity.
+
+    With `max_size`, every superposition of `primitives` up to that many vertices is fitted. Without it, the search
+    also grows its best models and tests sums and products of terms, until its `budget` or `time_limit` (seconds) is
+    spent or it finds an exact law. An interrupt returns what was found so far. See docs/interface.md for the rest.
+
+    >>> x = np.linspace(1, 4, 40)
+    >>> search(x, 3 * x**2 + 1).best.formula
+    '3*x**2 + 1'
+    """
+    began = time.monotonic()
+    whole = Objective.of(prepare(X, y, sigma, dropna), loss)
+    chosen, n_variables = resolve_primitives(primitives), len(whole.data.columns)
+    if n_variables > MAX_VARIABLES:
+        raise ValueError(f"X has {n_variables} columns; a search takes at most {MAX_VARIABLES}")
+    if max_size is not None:
+        _require_practical(chosen, n_variables, require_count(max_size, "max_size"))
+    if criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
+    seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)
+    allowance = math.inf if max_size or time_limit else DEFAULT_BUDGET
+    allowance = allowance if budget is None else require_count(budget, "budget", 0)
+    seed = require_count(seed, "seed", 0)
+    training, held_out = _hold_out(whole, seed) if criterion == "holdout" else (whole, None)
+    problem = Problem(
+        training,
+        chosen,
+        None if outer is None else Outer.of(outer),
+        None if complexity == "nodes" else resolve_complexity(complexity),
+        Constraints.of(whole.data, require, forbid, max_params),
+        resolve_optimizers(optimizer),
+        max_size,
+        seed,
+    )
+    driver, bar = Driver(problem, timed=time_limit is not None or budget is not None), Progress(progress, allowance, time_limit)
+    # What selecting will take, which grows with the rows.
+    reserve = min(seconds / 3, 0.4 + 4e-5 * len(whole.data))
+    try:
+        stopped = driver.run(allowance, began + seconds - reserve, bar.show)
+    finally:
+        bar.close()
+    work = driver.work
+    front, ranked = select(driver.pool, whole, criterion, held_out, refit=driver.steps > 0)
+    return SearchResult(front, ranked, driver.sweep.coverage, stopped, work)
+
+
+def _require_practical(primitives: Sequence[Primitive], n_variables: int, max_size: int) -> None:
+    largest = practical_size(primitives, n_variables)
+    if max_size > largest:
+        count = f"{float(sum(tree_counts(primitives, n_variables, min(max_size, MAX_SIZE)))):.2g}"
+        count = count if max_size <= MAX_SIZE else f"more than {count}"
+        raise ValueError(f"max_size={max_size} means {count} trees; the largest practical size here is {largest}")
+
+
+def _hold_out(whole: Objective, seed: int) -> tuple[Objective, Objective]:
+    if len(whole.data) < 8:
+        raise ValueError(f"criterion='holdout' needs at least 8 rows, not {len(whole.data)}")
+    held, kept = np.split(np.random.default_rng(seed).permutation(len(whole.data)), [len(whole.data) // 4])
+    return whole.on_rows(np.sort(kept)), whole.on_rows(np.sort(held))

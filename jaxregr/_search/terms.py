@@ -1,0 +1,83 @@
+"""Proposes the laws that linear regressions on many terms suggest, from small dictionaries to large ones."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._terms import forms
+from .._terms.forms import Forms, Step
+from .pool import Pool
+from .problem import Problem
+from .race import Proposal, propose
+
+ROWS = 256
+_MAX_VARIABLES = 16
+
+
+def relevant_columns(columns: np.ndarray, y: np.ndarray) -> list[int]:
+    """The columns that a quadratic surface for y or log|y| misses when they are left out, the most missed first."""
+    count, rows = columns.shape
+    ranks = np.argsort(np.argsort(columns)) / rows - 0.5
+    with np.errstate(all="ignore"):
+        logs = np.log(np.abs(columns))
+        logs = (logs - logs.mean(axis=1, keepdims=True)) / logs.std(axis=1, keepdims=True)
+    inputs = np.where((columns > 0).all(axis=1)[:, None] & np.isfinite(logs), logs, ranks)
+    singles = [(i,) * power for i in range(count) for power in (1, 2, 3)]
+    pairs = list(itertools.combinations(range(count), 2))
+    groups = singles + pairs * (len(singles) + len(pairs) < rows / 3)
+    if len(groups) > rows / 2:
+        return list(range(count))
+    design = np.array([np.ones(rows), *(inputs[list(group)].prod(axis=0) for group in groups)]).T
+    size = np.abs(y) / (np.abs(y).max() or 1)
+    evidence = np.zeros(count)
+    for target, weights in ((y / (np.abs(y).max() or 1), np.ones(rows)), (np.log(size + 1e-300), np.minimum(size, np.median(size)))):
+
+        def misfit(kept: np.ndarray, target: np.ndarray = target, weights: np.ndarray = weights) -> float:
+            weighted = design[:, kept] * weights[:, None]
+            return float(np.sum((weighted @ np.linalg.lstsq(weighted, target * weights)[0] - target * weights) ** 2)) + 1e-20
+
+        full = misfit(np.ones(len(groups) + 1, bool))
+        for i in range(count):
+            kept = np.array([True, *(i not in group for group in groups)])
+            evidence[i] = max(evidence[i], (misfit(kept) / full - 1) * (rows - len(groups)) / np.sum(~kept))
+    return [i for i in np.argsort(-evidence).tolist() if evidence[i] > 4]
+
+
+class TermSearch:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._steps = problem, self._all_steps()
+
+    def propose(self, pool: Pool) -> Proposal | None:
+        for formulas, work in self._steps:
+            self.problem.fitter.work += work
+            if formulas:
+                return propose(self.problem, formulas, screen_rows=None, n_starts=1, depth=3)
+        return None
+
+    def _all_steps(self) -> Iterator[Step]:
+        problem, data = self.problem, self.problem.working.data
+        if len(data) < 5 or not np.ptp(data.y):
+            return
+        everything = [i for i, column in enumerate(data.columns) if np.ptp(column) > 0]
+        likely = [i for i in relevant_columns(data.columns, data.y) if i in everything] if len(everything) > 2 else everything
+        likely, weights = sorted(likely[:_MAX_VARIABLES]) or everything[:_MAX_VARIABLES], data.whiten(np.ones(len(data)))
+        plan = [(likely, 2000), (likely, 16_000)]
+        if likely != everything and len(everything) <= _MAX_VARIABLES:
+            plan.append((everything, 16_000))
+        for level, (chosen, size) in enumerate(plan if everything else []):
+            leaves = [problem.variables[i] for i in chosen]
+            size = min(size, 1500 * len(leaves) ** 2)
+            found = Forms(leaves, data.columns[:, :ROWS], data.y[:ROWS], weights[:ROWS], size)
+            if level == 0:
+                yield from found.products(relative=False, max_terms=0)
+                yield from found.products(relative=True, max_terms=0)
+            yield from found.products(relative=False, max_terms=3)
+            yield from found.sums(forms.IDENTITY, rich=False, max_terms=8)
+            for transform in (forms.IDENTITY, forms.SQUARE, forms.RECIPROCAL):
+                yield from found.sums(transform, rich=True, max_terms=6)
+            yield from found.ratios(max_terms=6)
+            if level == 0:
+                yield from found.products(relative=True, max_terms=3)
+                for transform in (forms.INVERSE_SQUARE, forms.EXPONENTIAL, forms.SINE, forms.COSINE):
+                    yield from found.sums(transform, rich=True, max_terms=4)

@@ -1,0 +1,76 @@
+"""Proposes simpler versions of the best models: a parameter dropped or rounded, or a piece cut out."""
+
+from collections.abc import Iterator
+
+from .._core.exact import simple_forms
+from .._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
+from .._core.operators import ADD, POW, SUB
+from .pool import Pool
+from .problem import Problem
+from .race import Proposal, propose
+
+
+def _roundings(value: float, is_exponent: bool) -> list[float]:
+    """Simple numbers that `value` is close to, nearest first. Close means closer than chance would often bring."""
+    if is_exponent:
+        found = {round(value * q) / q for q in (1, 2, 3, 4) if abs(value * q - round(value * q)) < (0.5, 0.4, 0.1, 0.03)[q - 1]}
+    elif 1e-4 < abs(value) < 1e4:
+        found = set()
+        for form in (form for limit in (1, 4, 12, 128) for form in simple_forms(value, limit) if form.ratio):
+            rarity = (abs(form.ratio.numerator) * form.ratio.denominator) ** 1.5 * 6 ** abs(form.pi_power)
+            if abs(form.value / value - 1) < 0.08 / rarity:
+                found.add(form.value)
+    else:
+        found = set()
+    return sorted(found, key=lambda number: abs(number - value))[:3]
+
+
+def _with_fixed(expr: Expr, numbers: dict[int, float]) -> Expr:
+    return map_parameters(expr, lambda i, leaf: constant(numbers[i]) if i in numbers else leaf)
+
+
+def variants(expr: Expr, may_cut: bool) -> Iterator[Expr]:
+    leaves = parameters(expr)
+    exponents = {id(node.args[1]) for node in nodes(expr) if node.op is POW}
+    choices = [_roundings(leaf.value, id(leaf) in exponents) for leaf in leaves]
+    for i, (leaf, numbers) in enumerate(zip(leaves, choices, strict=True)):
+        for number in dict.fromkeys([0, 1 if leaf.value > 0 else -1, *numbers]):
+            yield _with_fixed(expr, {i: number})
+    # Rounding many at once saves rounds, and steps over a dip where no single rounding pays.
+    together = []
+    for reach in (1e-7, 0.01, 0.05, 0.15):
+        for only_exponents in (True, False):
+            close = {
+                i: numbers[0]
+                for i, (leaf, numbers) in enumerate(zip(leaves, choices, strict=True))
+                if numbers and abs(numbers[0] - leaf.value) < reach and (id(leaf) in exponents or not only_exponents)
+            }
+            if len(close) > 1 and close not in together:
+                together.append(close)
+                yield _with_fixed(expr, close)
+    if may_cut:
+        for node, _, rebuild in sites(expr):
+            yield from (rebuild(arg) for arg in node.args if not is_number(arg) or node.op not in (ADD, SUB))
+            if not is_number(node):
+                yield rebuild(parameter())
+
+
+class Tidying:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def propose(self, pool: Pool) -> Proposal | None:
+        problem, language = self.problem, self.problem.language
+        leaders = pool.leaders(5 if problem.max_size else 2)
+        front = pool.front() if problem.max_size or leaders[0].loss > problem.working.floor else pool.front()[-1:]
+        largest = leaders[0].nodes + 40
+        waiting = [c for c in dict.fromkeys([*leaders, *front[::-1][:1], *front]) if "tidying" not in c.done and c.nodes <= largest]
+        # A variant inherits its origin's tree, so only origins with no tree share a proposal.
+        chosen = waiting[: 1 if problem.max_size and problem.complexity else 4]
+        expressions = []
+        for candidate in chosen:
+            candidate.done.add("tidying")
+            expressions.append(candidate.expr)  # to finish a fit that ran out of iterations
+            forms = variants(language.inner(candidate.expr), problem.is_open)
+            expressions += [language.with_inner(candidate.expr, inner) for inner in forms]
+        return propose(problem, expressions, chosen[0].tree if chosen else None, screen_rows=None, n_starts=2, depth=3)

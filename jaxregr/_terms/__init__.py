@@ -1,0 +1,1 @@
+"""Parameter-free terms, tested as the columns of a linear regression."""

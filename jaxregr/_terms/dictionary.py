@@ -1,0 +1,188 @@
+"""Large sets of terms with their values on a sample of rows. A term's formula is written only when it is wanted."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.expression import Expr, call, constant, evaluate, evaluate_in_own_dtype, parameter, substitute
+from .._core.operators import ADD, COS, DIV, EXP, LOG, MUL, NEG, POW, SIN, SQRT, SUB
+from .._core.parser import parse
+from .._generation.equivalence import hash_rows
+
+# What each exponent costs to write, in nats.
+_EXPONENTS = {0: 0, 1: 2, -1: 2, 2: 3.4, -2: 3.4, 0.5: 4.4, -0.5: 4.6, 3: 5, -3: 5, 4: 6, -4: 6.5}
+_EXPONENTS |= {1.5: 7, -1.5: 7, 5: 7, -5: 8, 6: 8, 7: 9, 8: 10, 9: 11}
+_NODE_NATS = 1.3
+
+
+class Terms(NamedTuple):
+    values: np.ndarray  # (terms, rows), float32
+    nats: np.ndarray
+    write: Callable[[int], Expr]
+
+    @property
+    def size(self) -> int:
+        return len(self.nats)
+
+    def take(self, chosen: np.ndarray) -> "Terms":
+        write = self.write  # not `self`, whose values may then be freed
+        return Terms(self.values[chosen], self.nats[chosen], lambda i: write(int(chosen[i])))
+
+    def cheapest(self, count: int) -> "Terms":
+        return self.take(np.argsort(self.nats, kind="stable")[:count])
+
+    def finite(self) -> "Terms":
+        with np.errstate(all="ignore"):
+            return self.take(np.flatnonzero(np.isfinite(self.values.sum(axis=1))))
+
+
+def join(*parts: Terms) -> Terms:
+    ends, writers = np.cumsum([0, *(part.size for part in parts)]), [part.write for part in parts]
+
+    def write(i: int) -> Expr:
+        which = int(np.searchsorted(ends, i, side="right")) - 1
+        return writers[which](i - ends[which])
+
+    return Terms(np.concatenate([part.values for part in parts]), np.concatenate([part.nats for part in parts]), write)
+
+
+def at_unit_scale(values: np.ndarray) -> np.ndarray:
+    """Each row over its typical size, as float32."""
+    with np.errstate(all="ignore"):
+        return (values / np.abs(values).mean(axis=1, keepdims=True)).astype(np.float32)
+
+
+@cache
+def _exponent_table(n_variables: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    powers, costs = np.array(list(_EXPONENTS.items())).T
+    choices, nats = np.zeros((1, 0), np.int8), np.zeros(1)
+    for _ in range(n_variables):
+        sums = np.add.outer(nats, costs).ravel()
+        kept = np.argsort(sums, kind="stable")[: count + 1]
+        choices, nats = np.column_stack([choices[kept // len(powers)], kept % len(powers)]).astype(np.int8), sums[kept]
+    return choices[1:], nats[1:]
+
+
+def product_of_powers(bases: Sequence[Expr], exponents: Sequence[Expr]) -> Expr:
+    factors = [base if power == constant(1) else call(POW, base, power) for base, power in zip(bases, exponents, strict=True) if power != constant(0)]
+    return reduce(lambda a, b: call(MUL, a, b), factors) if factors else constant(1)
+
+
+class Monomials(NamedTuple):
+    """Products of powers of the variables. Values are at unit scale: the true ones are `sizes` times larger."""
+
+    terms: Terms
+    sizes: np.ndarray
+
+    def first(self, count: int) -> "Monomials":
+        return Monomials(self.terms.take(np.arange(min(count, self.terms.size))), self.sizes[:count])
+
+
+def monomials(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Monomials:
+    """The cheapest that are defined on every row, cheapest first."""
+    choices, nats = _exponent_table(len(leaves), count)
+    powers = np.array(list(_EXPONENTS))
+    values = np.ones((len(nats), columns.shape[1]), np.float32)
+    sizes = np.ones(len(nats))
+    with np.errstate(all="ignore"):
+        for leaf, chosen in zip(leaves, choices.T, strict=True):
+            table = evaluate(leaf, columns) ** powers[:, None]
+            typical = np.median(np.abs(table), axis=1)
+            typical = np.where(typical > 0, typical, np.abs(table).mean(axis=1))
+            used = np.flatnonzero(chosen)
+            values[used] *= (table / typical[:, None]).astype(np.float32)[chosen[used]]
+            sizes *= typical[chosen]
+        defined = np.flatnonzero(np.isfinite(values.sum(axis=1)) & (sizes > 1e-150) & (sizes < 1e150))
+    terms = Terms(values, nats, lambda i: product_of_powers(leaves, [constant(power) for power in powers[choices[i]]]))
+    return Monomials(terms.take(defined), sizes[defined])
+
+
+def compositions(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Terms:
+    """Trees of + − × ÷ and the usual functions over the variables and 1, by size, each evaluated once from its
+    subterms. One is kept for each set of values."""
+    unary = [(SIN, 1.5), (COS, 1.5), (EXP, 1.5), (LOG, 1.5), (SQRT, 1.2), (POW, 1), (NEG, 0.7)]
+    values = np.array([evaluate(leaf, columns) for leaf in [*leaves, constant(1)]])
+    recipes: list = [(None, leaf, None) for leaf in [*leaves, constant(1)]]
+    nats, levels = np.full(len(values), _NODE_NATS), [np.arange(len(values))]
+    seen = set(hash_rows(values[:, :6]).tolist())
+    while len(values) < count and len(levels) < 12:
+        steps = [(op, cost, levels[-1], levels[-1]) for op, cost in unary]
+        for left, right in zip(levels[:-1], levels[-2::-1], strict=False):
+            i, j = (grid.ravel()[: 4 * count] for grid in np.meshgrid(left, right, indexing="ij"))
+            steps += [(op, 1, i, j) for op in (ADD, SUB, MUL, DIV)]
+
+        def apply(op: object, i: np.ndarray, j: np.ndarray, known: np.ndarray) -> np.ndarray:
+            with np.errstate(all="ignore"):
+                return known[i] ** 2 if op is POW else op.on_host(*(known[i], known[j])[: op.arity])  # type: ignore[attr-defined]
+
+        # A few rows tell which are new, and only those are evaluated on all.
+        probes = np.concatenate([apply(op, i, j, values[:, :6]) for op, _, i, j in steps])
+        costs = np.concatenate([nats[i] + (nats[j] if op.arity == 2 and op is not POW else 0) + cost * _NODE_NATS for op, cost, i, j in steps])
+        useful = np.isfinite(probes).all(axis=1) & ~np.isclose(probes, probes[:, :1], rtol=1e-9, atol=1e-300).all(axis=1)
+        fresh, hashes, order = np.zeros(len(costs), bool), hash_rows(probes), np.argsort(costs, kind="stable")
+        order = order[useful[order]]
+        room = count - len(values)
+        for index, code in zip(order.tolist(), hashes[order].tolist(), strict=True):
+            if code not in seen and room > 0:
+                seen.add(code)
+                fresh[index], room = True, room - 1
+        masks = np.split(fresh, np.cumsum([len(step[2]) for step in steps])[:-1])
+        new = np.concatenate([apply(op, i[mask], j[mask], values) for (op, _, i, j), mask in zip(steps, masks, strict=True)])
+        for (op, _, i, j), mask in zip(steps, masks, strict=True):
+            recipes += zip(itertools.repeat(op), i[mask].tolist(), j[mask].tolist())
+        levels.append(len(values) + np.flatnonzero(np.isfinite(new).all(axis=1)))
+        values, nats = np.concatenate([values, new]), np.concatenate([nats, costs[fresh]])
+
+    def write(i: int) -> Expr:
+        op, left, right = recipes[i]
+        if op is None or op is POW:
+            return left if op is None else call(POW, write(left), constant(2))
+        return call(op, *map(write, (left, right)[: op.arity]))
+
+    with np.errstate(over="ignore"):
+        return Terms(values.astype(np.float32), nats, write).finite()
+
+
+def listed(formulas: Sequence[tuple[Expr, float]], columns: np.ndarray) -> Terms:
+    values = np.array([evaluate(expr, columns) for expr, _ in formulas]).reshape(-1, columns.shape[1])
+    with np.errstate(over="ignore"):
+        return Terms(values.astype(np.float32), np.array([nats for _, nats in formulas]), lambda i: formulas[i][0]).finite()
+
+
+def companions(leaves: Sequence[Expr], columns: np.ndarray) -> Terms:
+    """The small functions of one or two variables that most often multiply a product of powers."""
+    single = [("sin(a)", 3.5), ("cos(a)", 3.5), ("log(a)", 5), ("exp(-a)", 5), ("exp(a)", 6), ("sin(a)**2", 6), ("1/(1 + a)", 7)]
+    double = [("a - b", 5), ("a + b", 5), ("cos(a - b)", 6.5), ("cos(a*b)", 7), ("sin(a*b)", 7.5), ("log(a/b)", 7.5)]
+    double += [("sin(a - b)", 8), ("cos(a + b)", 8), ("sin(a + b)", 8), ("(a - b)**2", 7), ("1/(a + b)", 8), ("1/(a - b)", 8.5)]
+    groups = [(single, [(leaf,) for leaf in leaves]), (double, list(itertools.combinations(leaves[:12], 2)))]
+    parsed = [(parse(text, ["a", "b"]), nats, arguments) for texts, arguments in groups for text, nats in texts]
+    return listed([(substitute(form, chosen), nats) for form, nats, arguments in parsed for chosen in arguments], columns)
+
+
+def products(left: Monomials, right: Terms, count: int) -> Monomials:
+    """The cheapest of each monomial times each other term."""
+    limit = min(left.terms.size, count // 2)
+    sums = np.add.outer(left.terms.nats[:limit], right.nats).ravel()
+    chosen = np.argpartition(sums, count)[:count] if len(sums) > count else np.arange(len(sums))
+    i, j = np.divmod(chosen[np.lexsort((chosen, sums[chosen]))], max(right.size, 1))
+    write_left, write_right = left.terms.write, right.write
+    with np.errstate(all="ignore"):
+        values = left.terms.values[i] * right.values[j]
+    terms = Terms(values, left.terms.nats[i] + right.nats[j], lambda n: call(MUL, write_left(i[n]), write_right(j[n])))
+    return Monomials(terms, left.sizes[i])
+
+
+def wrapped(text: str, nats: float, cores: Monomials, factors: np.ndarray | float, free: bool) -> Terms:
+    """The function `text` of u = factor × core. The factor is a parameter if `free`, and else a constant."""
+    template, factors = parse(text, ["u"]), np.broadcast_to(factors, cores.sizes.shape)
+    with np.errstate(all="ignore"):
+        arguments = cores.terms.values * (factors * cores.sizes).astype(np.float32)[:, None]
+    write = cores.terms.write
+
+    def write_wrapped(i: int) -> Expr:
+        return substitute(template, [call(MUL, (parameter if free else constant)(float(factors[i])), write(i))])
+
+    return Terms(evaluate_in_own_dtype(template, [arguments]), cores.terms.nats + nats, write_wrapped)

@@ -1,0 +1,210 @@
+"""The kinds of law that a linear regression can reveal, each as a stream of formulas with their starts.
+
+A product of powers and factors is linear in log|y|. A sum is linear in y, or in its square or reciprocal.
+A ratio of sums is linear once its denominator is multiplied out.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.expression import Expr, call, constant, evaluate, parameter, substitute, sum_of
+from .._core.operators import CONSTANT, DIV, EXP, MUL, NEG
+from .._core.parser import parse
+from .dictionary import Monomials, Terms, companions, compositions, join, monomials, product_of_powers, products, wrapped
+from .subsets import Regression, Subset
+
+_SHORTLIST = 8
+
+# Factors as functions of u = c × a product of powers: the cost, the share of the products to try, and the values of
+# c. These are simple constants, and then multiples of one over the product's typical size, which the fitter frees.
+_WAVE = (1, 0.5, 2, math.pi, math.tau)
+_FACTORS = (
+    ("1 + u", 2, 1, (1, -1), ()),
+    ("1 + u", 4, 0.15, (0.5, -0.5, 2, -2), (0.1, 0.4, 1, 3, 10, -0.05, -0.15, -0.4)),
+    ("exp(u) - 1", 4, 0.15, (1, -1), (0.3, 1, 3, -0.5, -2)),
+    ("exp(u) + 1", 4, 0.08, (1, -1), (1, 4)),
+    ("tanh(u)", 3, 0.15, (1,), (0.5, 1.5)),
+    ("cosh(u)", 4, 0.15, (1,), (1.5,)),
+    ("sin(u)", 3, 0.08, _WAVE, (0.5, 1, 2)),
+    ("cos(u)", 3, 0.08, _WAVE, (0.5, 1, 2)),
+    ("log(u)", 3, 0.08, (1,), (4, 30, 0.1)),
+    ("log(1 + u)", 5, 0.05, (1,), (1, 10)),
+    ("arcsin(u)", 5, 0.08, (1,), ()),
+    ("arctan(u)", 5, 0.05, (1,), (1,)),
+)
+
+
+class Transform(NamedTuple):
+    """y is `inverse` of a sum s. Near y, an error in `forward(y)` is `slope(y)` times the error in y."""
+
+    inverse: str
+    forward: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+    applies: Callable[[np.ndarray], bool]
+
+
+def _one_sign(y: np.ndarray) -> bool:
+    return bool(np.mean(y > 0) > 0.9)
+
+
+IDENTITY = Transform("s", lambda y: y, np.ones_like, lambda y: True)
+SQUARE = Transform("sqrt(s)", np.square, lambda y: np.abs(y) + 0.05 * y.std(), _one_sign)
+RECIPROCAL = Transform("1/s", np.reciprocal, lambda y: y**-2, lambda y: True)
+INVERSE_SQUARE = Transform("1/sqrt(s)", lambda y: y**-2, lambda y: y**-3, _one_sign)
+EXPONENTIAL = Transform("log(s)", np.exp, np.exp, lambda y: bool(np.abs(y).max() < 80))
+SINE = Transform("arcsin(s)", np.sin, lambda y: np.abs(np.cos(y)) + 0.05, lambda y: bool(np.abs(y).max() < 1.6))
+COSINE = Transform("arccos(s)", np.cos, lambda y: np.abs(np.sin(y)) + 0.05, lambda y: bool(np.all(np.abs(y - 1.57) < 1.6)))
+
+
+class Step(NamedTuple):
+    formulas: list[Expr]
+    work: float  # in the fitter's units
+
+
+class Forms:
+    """The dictionaries of one size over some variables, and the searches through them."""
+
+    def __init__(self, leaves: Sequence[Expr], columns: np.ndarray, y: np.ndarray, weights: np.ndarray, size: int) -> None:
+        self.leaves, self.columns, self.y, self.weights, self.size = leaves, columns, y, weights, size
+
+    @cached_property
+    def _monomials(self) -> Monomials:
+        return monomials(self.leaves, self.columns, min(self.size, 3 * 7 ** len(self.leaves)))
+
+    @cached_property
+    def _compositions(self) -> Terms:
+        return compositions(self.leaves, self.columns, self.size // 2)
+
+    @cached_property
+    def _mixed(self) -> Monomials:
+        return products(self._monomials, companions(self.leaves, self.columns), self.size)
+
+    def summands(self, rich: bool) -> Terms:
+        parts = [self._mixed, Monomials(self._compositions, np.ones(self._compositions.size))] if rich else []
+        return join(*(part.terms for part in (self._monomials, *parts)))
+
+    def _in_true_units(self, regression: Regression, subset: Subset, coefficients: np.ndarray) -> list[Expr]:
+        """Each term with its coefficient as a parameter. Features are multiples of the terms' true values."""
+        terms = []
+        for index, coefficient in zip(subset, coefficients, strict=True):
+            term = regression.term(index)
+            terms.append(call(MUL, parameter(float(coefficient * regression.scale(index, evaluate(term, self.columns)))), term))
+        return terms
+
+    def sums(self, transform: Transform, rich: bool, max_terms: int) -> Iterator[Step]:
+        with np.errstate(all="ignore"):
+            target, weights = transform.forward(self.y), self.weights / np.abs(transform.slope(self.y))
+        usable = np.isfinite(target) & np.isfinite(weights)
+        if not transform.applies(self.y) or usable.mean() < 0.8:
+            return
+        terms, inverse = self.summands(rich), parse(transform.inverse, ["s"])
+        regression = Regression(terms, terms.values, np.ones((1, len(target))), np.where(usable, target, 0), np.where(usable, weights, 0))
+
+        def write(subset: Subset) -> Iterator[Expr]:
+            level, *slopes = regression.coefficients(subset)
+            parts = self._in_true_units(regression, subset, np.array(slopes))
+            for total in (sum_of(parts), sum_of([*parts, parameter(float(level))])):
+                yield substitute(inverse, [total])
+
+        yield from self._steps(regression, max_terms, write)
+
+    def ratios(self, max_terms: int) -> Iterator[Step]:
+        """y = P/(1 + Q), as y = P − y·Q."""
+        plain = join(self._monomials.first(self.size // 4).terms, self._mixed.first(self.size // 8).terms)
+        scaled = (self.y / (np.abs(self.y).max() or 1)).astype(np.float32)
+        both = join(plain, plain._replace(values=plain.values * scaled, nats=plain.nats + 1))
+        regression = Regression(both, both.values, np.ones((1, len(self.y))), self.y, self.weights)
+
+        def write(subset: Subset) -> Iterator[Expr]:
+            level, *slopes = regression.coefficients(subset)
+            above, below = [], [constant(1)]
+            for index, slope in zip(subset, slopes, strict=True):
+                term, divides = regression.term(index), regression.origin(index) >= plain.size
+                size = regression.scale(index, evaluate(term, self.columns) * (-self.y if divides else 1))
+                (below if divides else above).append(call(MUL, parameter(float(slope * size)), term))
+            for numerator in ([above] if above else []) + [[*above, parameter(float(level))]]:
+                yield call(DIV, sum_of(numerator), sum_of(below))
+
+        yield from self._steps(regression, max_terms, write)
+
+    def _factors(self) -> Terms:
+        cores, mixed, trees = self._monomials, self._mixed, self._compositions
+        parts = [trees, companions(self.leaves, self.columns)]
+        for text, nats, share, constants, multiples in _FACTORS:
+            some = cores.first(int(share * self.size))
+            parts += [wrapped(text, nats + 1.5 * (abs(c) != 1), some, c, free=False) for c in constants]
+            parts += [wrapped(text, nats + 5, some, multiple / some.sizes, free=True) for multiple in multiples]
+        parts += [wrapped("1 + u", 2, mixed, sign, free=False) for sign in (1, -1)]
+        few = mixed.first(self.size // 20)
+        for text, c in (("sin(u)", 0.5), ("sin(u)", 1), ("cos(u)", 1), ("arcsin(u)", 1)):
+            parts.append(wrapped(text, 4, few, c, free=False))
+        return join(*parts)
+
+    def products(self, relative: bool, max_terms: int) -> Iterator[Step]:
+        """c · Π xᵢ^aᵢ · Π Fⱼ^bⱼ · exp(Σ cₖ·Tₖ). Errors in log|y| are weighted as errors in y, unless `relative`."""
+        with np.errstate(all="ignore"):
+            logs = np.log(np.abs([evaluate(leaf, self.columns) for leaf in self.leaves]))
+            target = np.log(np.abs(self.y))
+            usable = np.isfinite(target) & (np.isfinite(logs) | ~np.isfinite(logs[:, np.isfinite(target)]).all(axis=1)[:, None]).all(axis=0)
+            bases = np.flatnonzero(np.isfinite(logs[:, usable]).all(axis=1))
+            if usable.mean() < 0.7:
+                return
+            factors = self._factors() if max_terms else join(self._monomials.first(1).terms)
+            factors.values[...] = np.log(np.abs(factors.values))
+        factors.values[:, ~usable] = 0
+        exponents = self.summands(rich=False) if not max_terms else join(self._monomials.terms, self._compositions)
+        n_factors, terms = factors.size, join(factors, exponents._replace(nats=exponents.nats + 2))
+        del factors
+        fixed = np.where(usable, np.vstack([np.ones(len(target)), logs[bases]]), 0)
+        weights = np.where(usable, 1 if relative else self.weights * np.abs(self.y), 0)
+        regression = Regression(terms, terms.values, fixed, np.where(usable, target, 0), weights)
+
+        def write(subset: Subset) -> Iterator[Expr]:
+            coefficients = regression.coefficients(subset)[1:]
+            powers = list(zip([self.leaves[i] for i in bases], coefficients, strict=False))
+            inside = []
+            for index, coefficient in zip(subset, coefficients[len(bases) :], strict=True):
+                if regression.origin(index) < n_factors:
+                    powers.append((regression.term(index), coefficient))
+                else:
+                    inside += self._in_true_units(regression, (index,), np.array([coefficient]))
+            yield from self._power_laws(powers, [call(EXP, sum_of(inside))] if inside else [])
+
+        yield Step(list(write(())), 0)
+        yield from self._steps(regression, max_terms, write)
+
+    def _power_laws(self, powers: list[tuple[Expr, float]], others: list[Expr]) -> Iterator[Expr]:
+        """With exponents rounded, with only the near ones rounded, and with all free; then with inner constants free."""
+        signs = [np.sign(evaluate(base, self.columns)) for base, _ in powers]
+        bases = [call(NEG, base) if sign.max() <= 0 else base for (base, _), sign in zip(powers, signs, strict=True)]
+        made = []
+        for reach, freed in ((1, False), (1, True), (0.04, True), (0, True)):
+            exponents = []
+            for (_, power), sign in zip(powers, signs, strict=True):
+                # A base that changes sign can only have a whole power.
+                mixed = sign.min() < 0 < sign.max()
+                near = round(power) if mixed else round(2 * power) / 2
+                exponents.append(constant(near) if mixed or abs(near - power) < reach or abs(power) < 0.01 else parameter(float(power)))
+            product = product_of_powers([*(map(_with_free_factors, bases) if freed else bases), *others], exponents + [constant(1)] * len(others))
+            if product not in made:
+                made.append(product)
+                yield call(MUL, parameter(), product)
+
+    def _steps(self, regression: Regression, max_terms: int, write: Callable[[Subset], Iterator[Expr]]) -> Iterator[Step]:
+        reported, best, idle = 0.0, math.inf, 0
+        for subsets in regression.search(max_terms, n_paired=min(self.size, 8192) // 2):
+            yield Step([formula for subset in subsets[:_SHORTLIST] for formula in write(subset)], regression.work - reported)
+            reported, score = regression.work, regression.score(subsets[0])
+            best, idle = min(best, score), (idle + 1) * (score > best)
+            if idle == 1:
+                return
+
+
+def _with_free_factors(expr: Expr) -> Expr:
+    if expr.op is MUL and expr.args[0].op is CONSTANT:
+        return call(MUL, parameter(expr.args[0].value), expr.args[1])
+    return expr._replace(args=tuple(map(_with_free_factors, expr.args)))
