@@ -65,6 +65,13 @@ def parameters(expr: Expr) -> list[Expr]:
     return list({node.name or i: node for i, node in enumerate(nodes(expr)) if node.op is PARAMETER}.values())
 
 
+def listing_order(names: Sequence[str]) -> list[int]:
+    """Users see numbered parameters (b1, b2, ...) by number, and any others in order of first appearance."""
+    stems = {name.rstrip("0123456789") for name in names}
+    numbered = len(stems) == 1 and stems.isdisjoint(names)
+    return sorted(range(len(names)), key=lambda i: (len(names[i]), names[i]) if numbered else (i, ""))
+
+
 def columns_used(expr: Expr) -> set[int]:
     return {int(node.value) for node in nodes(expr) if node.op is VARIABLE}
 

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -28,13 +29,13 @@ def parse(text: str, variables: Sequence[str], functions: Mapping[str, Operator]
         return ValueError(f"formula {text if len(text) < 80 else text[:77] + '...'!r}: {reason}")
 
     def apply(op: Operator, *args: Expr) -> Expr:
-        if args[0].op is not CONSTANT or any(arg.op is not CONSTANT for arg in args):
+        if args[0].op is not CONSTANT or args[-1].op is not CONSTANT or op.custom:
             return Expr(op, args)
         with np.errstate(all="ignore"):
             return number(op.on_host(*(arg.value for arg in args)))
 
     def number(value: float) -> Expr:
-        if not abs(value) <= np.finfo(float).max.item():
+        if not abs(value) <= sys.float_info.max:
             raise refuse("it holds a constant that is not a finite number")
         return constant(value)
 

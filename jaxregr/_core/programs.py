@@ -28,12 +28,18 @@ class Programs(NamedTuple):
     def size(self) -> int:
         return len(self.length)
 
+    @property
+    def nodes(self) -> np.ndarray:
+        """About how many nodes each formula has."""
+        added = np.array([0 if op is IDENTITY else 2 if op is SQUARE else op.arity for op in self.operators])
+        return 1 + added[self.code[..., 0]].sum(axis=1)
+
     def take(self, chosen: np.ndarray | slice) -> "Programs":
         return Programs(self.operators, *(array[chosen] for array in self[1:]))  # type: ignore[index,arg-type]
 
 
-def encode(expressions: Sequence[Expr]) -> Programs:
-    """Parameters keep the order of `parameters(expr)`."""
+def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = None) -> Programs:
+    """Parameters keep the order of `parameters(expr)`. `layout` receives each formula's positions by name."""
     opcodes = {IDENTITY: 0}
     code: list[list[int]] = []
     constants: list[float] = []
@@ -62,7 +68,9 @@ def encode(expressions: Sequence[Expr]) -> Programs:
     ends = [(0, 0, 0)]
     for expr in expressions:
         first_instruction, first_constant, first_value = ends[-1]
-        named.clear()
+        named = {}
+        if layout is not None:
+            layout.append(named)
         emit(expr if expr.args else Expr(IDENTITY, (expr,)))
         ends.append((len(code), len(constants), len(values)))
     length, n_constants, n_params = np.diff(ends, axis=0).T

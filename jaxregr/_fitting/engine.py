@@ -1,5 +1,6 @@
 """Fits batches of programs to one data set: packs them for the kernel, and keeps every core or device busy."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,7 +22,8 @@ BLOCK = 64
 MAX_PARAMS = 256
 # Always in the CPU kernel, where a branch that is not taken costs nothing, so that one compilation serves most work.
 _COMMON = (ops.IDENTITY, ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.POW, ops.SQUARE, ops.SQRT, ops.ABS)
-_COMMON += (ops.EXP, ops.LOG, ops.SIN, ops.COS, ops.TANH, ops.FUNCTIONS["arctan"], ops.FUNCTIONS["arcsin"])
+_COMMON += (ops.EXP, ops.LOG, ops.SIN, ops.COS, ops.TANH, *map(ops.FUNCTIONS.get, ("cosh", "arctan", "arcsin", "arccos")))
+SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
 _WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
 
 
@@ -49,6 +51,15 @@ def suits_float32(*columns: np.ndarray) -> bool:
     return all(1e-3 < size < 1e4 and not 0 < spread < 5e-3 * size for size, spread in sizes)
 
 
+def drawn_jobs(programs: Programs, n_starts: Any, seeds: Any) -> Jobs:
+    """`n_starts` jobs for each program that has values to draw. A seed belongs to a program, not to its place."""
+    counts = np.where(np.isnan(programs.values).any(axis=1), n_starts, 1)
+    owner = np.repeat(np.arange(programs.size), counts)
+    ordinal = np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)
+    mixed = np.broadcast_to(seeds, programs.size).astype(np.uint64)[owner] * np.uint64(0x9E3779B97F4A7C15)
+    return Jobs(owner, programs.values[owner], (mixed >> np.uint64(32)).astype(np.int64) + ordinal * 104_729)
+
+
 def best_per_owner(solution: Solution, owner: np.ndarray) -> Solution:
     """`owner` is sorted. Ties go to the earlier start."""
     firsts = np.flatnonzero(np.diff(owner, prepend=-1))
@@ -70,11 +81,18 @@ def _padded(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float =
     return result
 
 
+@dataclass
+class Meter:
+    """Effort spent, counted repeatably. The unit is one float32 instruction on a block of rows, about 0.1 µs."""
+
+    work: float = 0.0
+
+
 class Fitter:
-    """Minimises the sum of `loss(y / noise, prediction / noise)`. `work` counts the effort spent, repeatably."""
+    """Minimises the sum of `loss(y / noise, prediction / noise)`."""
 
     def __init__(
-        self, columns: np.ndarray, y: np.ndarray, noise: Any = None, loss: Loss = squared, amplitude: float | None = None
+        self, columns: np.ndarray, y: np.ndarray, noise: Any = None, loss: Loss = squared, amplitude: float | None = None, meter: Meter | None = None
     ) -> None:
         order = spread_order(columns, y)
         weights = np.broadcast_to(1.0 if noise is None else 1 / noise, y.shape)
@@ -83,7 +101,7 @@ class Fitter:
         self._data = np.vstack([columns, y * weights / self._unit, weights / self._unit])[:, order]
         self._hints = hints_for(columns[0, order[:1024]], y[order[:1024]], amplitude or np.abs(y).max())
         self._tables: dict[Any, jax.Array] = {}
-        self.n_rows, self.loss, self.work = len(y), loss, 0.0
+        self.n_rows, self.loss, self.meter = len(y), loss, meter or Meter()
 
     @cached_property
     def screening_dtype(self) -> type:
@@ -91,12 +109,9 @@ class Fitter:
         return np.float32 if suits_float32(*self._data[:-2], self._data[-2] / weights) else np.float64
 
     def fit_best(self, programs: Programs, effort: Effort, n_starts: Any = 1, seeds: Any = 0) -> Solution:
-        """Each program's best fit from `n_starts` draws of its missing values. A seed belongs to a program."""
-        counts = np.where(np.isnan(programs.values).any(axis=1), n_starts, 1)
-        owner = np.repeat(np.arange(programs.size), counts)
-        ordinal = np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)
-        job_seeds = np.broadcast_to(seeds, programs.size).astype(np.int64)[owner] * 7919 + ordinal * 104_729
-        return best_per_owner(self.fit(programs, effort, Jobs(owner, programs.values[owner], job_seeds)), owner)
+        """Each program's best fit from `n_starts` draws of its missing values."""
+        jobs = drawn_jobs(programs, n_starts, seeds)
+        return best_per_owner(self.fit(programs, effort, jobs), jobs.owner)
 
     def fit(self, programs: Programs, effort: Effort, jobs: Jobs) -> Solution:
         """One solution for each job, as NumPy arrays. `jobs.owner` is sorted."""
@@ -115,7 +130,7 @@ class Fitter:
                 field[rest] = values
             done += count
         solution = placement.gather(solution, len(jobs.owner))
-        self.work += float(self._costs(programs, effort)[jobs.owner] @ (solution.iterations + 2))
+        self.meter.work += float(self._costs(programs, effort)[jobs.owner] @ (solution.iterations + 2))
         return solution
 
     def prepare(self, programs: Programs, effort: Effort) -> Any:
@@ -129,7 +144,7 @@ class Fitter:
         """Of one iteration, in float32 instructions on a block."""
         per_block = programs.length + 2 + programs.n_params**2 / 12
         blocks = -(-self._rows(effort) // BLOCK)
-        return per_block * blocks * (1.8 if effort.dtype is np.float64 else 1) + 2 + programs.n_params**3 / 100
+        return per_block * blocks * (2.2 if effort.dtype is np.float64 else 1) + 2 + programs.n_params**3 / 100
 
     def _bucket(self, programs: Programs, effort: Effort, placement: Placement) -> Bucket:
         n_variables, rows = len(self._data) - 2, self._rows(effort)
@@ -145,7 +160,7 @@ class Fitter:
             n_programs = n_jobs = placement.lanes // block // _next_size(banks.results // 8, 1, 2)
         else:
             operators = _COMMON + tuple(sorted(set(operators) - set(_COMMON), key=lambda op: op.name))
-            banks = Banks(*(_next_size(n, least, 4) for n, least in zip(needed, (16, 32, 32, 48), strict=True)))
+            banks = Banks(*(_next_size(n, least, 4) for n, least in zip(needed, SMALLEST_BANKS, strict=True)))
             table_shape = (_next_size(-(-rows // BLOCK) * (n_variables + 2), 1024, 16), BLOCK)
             n_programs, n_jobs = 256, 2048
         optimizer = None if effort.optimizer == GAUSS_NEWTON else effort.optimizer

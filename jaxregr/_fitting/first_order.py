@@ -40,6 +40,7 @@ def descend(
     scratch: Any,
     max_iter: Any,
     tolerance: Any,
+    project: Callable[[jax.Array], jax.Array] = lambda params: params,
 ) -> tuple[Solution, Any]:
     """The best point visited. The built-in Adam steps in proportion to each start, so that units do not matter."""
     import optax  # slow to import
@@ -66,7 +67,7 @@ def descend(
         params = jnp.where(better, state.params, best.params)
         best = Solution(params, jnp.where(better, loss, best.sse), status.astype(jnp.int32), step + 1)
         moved = jnp.where(valid, state.params + updates, (state.params + params) / 2)
-        return _State(moved.astype(start.dtype), inner, best, last_gain, scratch)
+        return _State(project(moved).astype(start.dtype), inner, best, last_gain, scratch)
 
     unseen = Solution(start, jnp.asarray(jnp.inf, start.dtype), jnp.int32(RUNNING), jnp.int32(0))
     state = _State(start, transformation.init(start), unseen, jnp.int32(0), scratch)

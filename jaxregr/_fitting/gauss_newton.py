@@ -38,6 +38,7 @@ class _State(NamedTuple):
     trial: jax.Array
     predicted: jax.Array  # the fall in merit that `trial` promises
     promise: jax.Array  # what the first step from `params` promised
+    frozen: jax.Array  # only the linear parameters moved to `trial`
     damping: jax.Array
     growth: jax.Array
     blind_steps: jax.Array
@@ -53,7 +54,7 @@ def gauss_newton(
     blank_system: Any,
     scratch: Any,
     stopping: Stopping,
-    has_linear: Any = False,
+    linear_unset: Any = False,
     project: Callable[[jax.Array], jax.Array] = lambda params: params,
     damping: float = 1e-2,
 ) -> tuple[Solution, Any]:
@@ -61,17 +62,13 @@ def gauss_newton(
     eps = jnp.finfo(start.dtype).eps
     rounding = eps * stopping.y_norm
 
-    def linear_only(iteration: jax.Array) -> jax.Array:
-        # The first step makes the other derivatives meaningful, and the last brings the loss down to the merit.
-        return has_linear & ((iteration == 1) | (iteration == stopping.max_iter))
-
     def iterate(state: _State) -> _State:
         new, scratch = linearise(state.trial, state.scratch)
         old, first = state.point, state.iteration == 0
         noise = 16 * eps * old.loss + rounding * jnp.sqrt(jnp.abs(old.loss))
         # Near the minimum the loss cannot show a step's gain, but the gradient is still accurate.
         blind = ~first & (state.predicted < noise)
-        exempt = first | linear_only(state.iteration)
+        exempt = first | state.frozen
         better = jnp.where(exempt, new.loss < old.loss + noise, new.merit < old.merit + jnp.where(blind, noise, 0))
         better = (better | first) & jnp.isfinite(new.loss)
         gain = jnp.where(blind, 1, (old.merit - new.merit) / state.predicted)
@@ -81,7 +78,10 @@ def gauss_newton(
             lambda a, b: jnp.where(better, a, b), (state.trial, new), (state.params, old)
         )
 
-        frozen = linear_only(state.iteration + 1)
+        # A step in the linear parameters alone makes the other derivatives meaningful at the start,
+        # and brings the loss down to the merit at the end.
+        slack = jnp.where(first, 0.1, jnp.where(state.iteration + 1 == stopping.max_iter, 1e-3, jnp.inf))
+        frozen = (point.loss - point.merit > slack * point.loss) | (first & linear_unset)
         step, fall = solve(point.system, jnp.where(frozen, _FROZEN, damping))
         promise = jnp.where(better, fall, state.promise)
         negligible = stopping.tolerance * jnp.abs(point.loss) + rounding**2
@@ -98,6 +98,7 @@ def gauss_newton(
             trial=project(params - step),
             predicted=fall - (point.loss - point.merit),
             promise=promise,
+            frozen=frozen,
             damping=damping,
             growth=jnp.where(better, 3, 2 * state.growth),
             blind_steps=blind_steps,
@@ -111,6 +112,6 @@ def gauss_newton(
 
     inf, zero = number(jnp.inf), jnp.int32(0)
     unseen = Linearisation(inf, inf, blank_system)
-    state = _State(start, unseen, start, inf, inf, number(damping), number(3), zero, zero, jnp.int32(RUNNING), scratch)
+    state = _State(start, unseen, start, inf, inf, jnp.bool(False), number(damping), number(3), zero, zero, jnp.int32(RUNNING), scratch)
     state = lax.while_loop(lambda state: state.status == RUNNING, iterate, state)
     return Solution(state.params, state.point.loss, state.status, state.iteration - 1), state.scratch

@@ -85,7 +85,7 @@ def _fit_one(bucket: Bucket, programs: Program, rows: Rows, settings: Settings, 
     def solve(gram: jax.Array, damping: jax.Array) -> tuple[jax.Array, jax.Array]:
         return damped_step(gram, k, program.n_linear, damping, banks.params)
 
-    return gauss_newton(linearise, solve, start, blank, scratch, stopping, program.n_linear > 0)
+    return gauss_newton(linearise, solve, start, blank, scratch, stopping, (program.n_linear > 0) & (start[0] == 0))
 
 
 def _fit_batch(bucket: Bucket, jobs: Jobs, programs: Program, table: jax.Array, settings: Settings) -> Solution:

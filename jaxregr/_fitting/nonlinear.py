@@ -28,14 +28,17 @@ def minimise(
     stopping: Stopping,
     bounds: tuple[jax.Array, jax.Array] | None = None,
     reweight: Reweight | None = None,
-) -> Solution:
-    """`reweight` turns plain residuals into a loss, row weights and working residuals."""
+) -> tuple[Solution, jax.Array]:
+    """`reweight` turns plain residuals into a loss, row weights and working residuals.
+
+    Also returns how much of each Jacobian column was independent of the earlier ones, at the last step.
+    """
     n = len(start)
 
     def inside(params: jax.Array) -> jax.Array:
         return params if bounds is None else jnp.clip(params, *bounds)
 
-    def linearise(params: jax.Array, scratch: Any) -> tuple[Linearisation, Any]:
+    def linearise(params: jax.Array, _: jax.Array) -> tuple[Linearisation, jax.Array]:
         values, push = jax.linearize(residuals, params)
         jacobian = jax.vmap(push)(jnp.eye(n, dtype=start.dtype))
         loss = jnp.sum(values**2)
@@ -46,12 +49,12 @@ def minimise(
         if bounds is not None:
             # A parameter that is pressed against its bound takes no part in the step.
             slope = jnp.sum(jacobian * values[None], axis=1)
-            pressed = ((params <= bounds[0]) & (slope > 0)) | ((params >= bounds[1]) & (slope < 0))
+            pressed = ((params <= bounds[0]) & (slope > 0)) | ((params >= bounds[1]) & (slope <= 0))
             jacobian = jnp.where(pressed[:, None], 0, jacobian)
         scale = jnp.max(jnp.abs(jacobian), axis=1)
         scale = jnp.where(scale > 0, scale, 1)
         upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T)
-        return Linearisation(loss, loss, _System(upper, scale)), scratch
+        return Linearisation(loss, loss, _System(upper, scale)), jnp.diag(upper)[:n] * scale
 
     def solve(system: _System, damping: jax.Array) -> tuple[jax.Array, jax.Array]:
         upper = system.upper[:n]
@@ -62,8 +65,7 @@ def minimise(
         return step / system.scale, jnp.sum(damped[:n, n] ** 2) + jnp.sum((penalty * step) ** 2)
 
     blank = _System(jnp.zeros((n + 1, n + 1), start.dtype), start)
-    solution, _ = gauss_newton(linearise, solve, inside(start), blank, (), stopping, project=inside, damping=1e-3)
-    return solution
+    return gauss_newton(linearise, solve, inside(start), blank, start, stopping, project=inside, damping=1e-3)
 
 
 def solve_nonlinear(f: Callable[[Any, Any], Any], start: Any, X: Any, y: Any, max_iter: int = 200) -> Solution:
@@ -97,7 +99,7 @@ def _solve_nonlinear(f: Any, start: Any, X: Any, y: jax.Array, max_iter: Any) ->
 
     def search(_: Any, guess: jax.Array) -> tuple[jax.Array, jax.Array]:
         tolerance = float(jnp.finfo(flat.dtype).eps)
-        found = minimise(residuals, guess, Stopping(max_iter, tolerance, jnp.linalg.norm(y / unit)))
+        found, _ = minimise(residuals, guess, Stopping(max_iter, tolerance, jnp.linalg.norm(y / unit)))
         # As floats, since custom_root cannot give integer outputs a tangent.
         return found.params, jnp.stack([found.status, found.iterations]).astype(flat.dtype)
 

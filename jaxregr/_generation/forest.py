@@ -7,7 +7,6 @@ import numpy as np
 from .._core.expression import Expr, map_parameters, nodes, parameter, parameters, substitute, variable, without_names
 from .._core.operators import CONSTANT
 from .._core.primitives import Primitive
-from .._core.printer import node_count
 from .._core.programs import BANK, RESULTS, VARIABLES, Programs, encode
 from .._core.trees import Tree
 
@@ -22,7 +21,6 @@ class Alphabet:
         self.arity = np.array([0] * n_variables + [primitive.arity for primitive in primitives], np.int16)
         self.templates = [primitive.template for primitive in primitives]
         self.n_params = np.array([0] * n_variables + [len(parameters(t)) for t in self.templates], np.int16)
-        self.nodes = np.array([1] * n_variables + [node_count(t) for t in self.templates]) - self.arity
 
     def tree(self, row: np.ndarray, names: Sequence[str]) -> Tree:
         def assemble(symbols: Iterator[int]) -> Tree:

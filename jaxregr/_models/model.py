@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.data import Dataset, Variables, columns_for, keys_in, numbers, require_between
-from .._core.expression import Expr, columns_used, evaluate, parameters, trace
+from .._core.expression import Expr, columns_used, evaluate, listing_order, parameters, trace
 from .._core.printer import node_count, to_text
 from .._fitting.linear import as_floats
 from .._io.documents import write_document
@@ -61,11 +61,16 @@ class Model:
 
     @property
     def params(self) -> np.ndarray:
-        return np.array([node.value for node in parameters(self._parametrised)], np.float64)
+        return np.array([node.value for node in parameters(self._parametrised)], np.float64)[self._order]
 
     @property
     def param_names(self) -> list[str]:
-        return [node.name for node in parameters(self._parametrised)]
+        leaves = parameters(self._parametrised)
+        return [leaves[i].name for i in self._order]
+
+    @cached_property
+    def _order(self) -> list[int]:
+        return listing_order([node.name for node in parameters(self._parametrised)])
 
     @property
     def _parametrised(self) -> Expr:
@@ -151,7 +156,7 @@ class Model:
 
     @property
     def _root(self) -> np.ndarray:
-        return self._reported.root if self._reported else self._uncertainty.root
+        return (self._reported or self._uncertainty).root[self._order]
 
     @property
     def rank(self) -> int:
@@ -170,7 +175,7 @@ class Model:
     @property
     def stderr(self) -> np.ndarray:
         """Zero for a fixed parameter, and infinite for one that the data leave open."""
-        return np.where(self._uncertainty.undetermined, np.inf, np.hypot.reduce(self._root, axis=1, initial=0))
+        return np.where(self._uncertainty.undetermined[self._order], np.inf, np.hypot.reduce(self._root, axis=1, initial=0))
 
     def param_intervals(self, level: float = 0.95) -> Interval:
         return self._interval(self.params, self.stderr, level)
@@ -250,9 +255,11 @@ class Model:
 
 def _pure_function(expr: Expr, variables: tuple[tuple[str, Hashable], ...], params: Any, X: Any) -> Any:
     names = [node.name for node in parameters(expr)]
-    params = [params[name] for name in names] if isinstance(params, dict) else params
-    if len(params) != len(names):
-        raise ValueError(f"params must hold {len(names)} value(s) ({', '.join(names)}), not {len(params)}")
+    if not isinstance(params, dict):
+        listed = [names[i] for i in listing_order(names)]
+        if len(params) != len(names):
+            raise ValueError(f"params must hold {len(names)} value(s) ({', '.join(listed)}), not {len(params)}")
+        params = dict(zip(listed, params, strict=True))
     if hasattr(X, "keys"):
         keys = keys_in(X, dict(variables), columns_used(expr)) or {0: next(iter(X))}
         columns = {i: jnp.asarray(getattr(X[key], "values", X[key])) for i, key in keys.items()}
@@ -262,6 +269,6 @@ def _pure_function(expr: Expr, variables: tuple[tuple[str, Hashable], ...], para
         if not single and X.shape[-1:] != (len(variables),):
             raise ValueError(f"X must have {len(variables)} column(s), but has shape {X.shape}")
         columns = {i: X if single else X[..., i] for i in range(len(variables))}
-    params, *arrays = as_floats(params, *columns.values()) if names else [None, *as_floats(*columns.values())]
-    result = trace(expr, dict(zip(columns, arrays, strict=True)), params)
+    arrays = as_floats(*columns.values(), *(params[name] for name in names))
+    result = trace(expr, dict(zip(columns, arrays, strict=False)), arrays[len(columns) :])
     return jnp.broadcast_to(jnp.asarray(result, arrays[0].dtype), arrays[0].shape)

@@ -43,7 +43,8 @@ class Objective:
     @cached_property
     def floor(self) -> float:
         """The loss that the rounding of y alone would give."""
-        return float(np.sum(self.data.whiten(np.full(len(self.data), self.data.rounding / self.scale)) ** 2))
+        rounding = self.data.whiten(np.full(len(self.data), self.data.rounding / self.scale))
+        return max(float(np.sum(rounding**2)), 1e-300)
 
     def total(self, predictions: np.ndarray) -> Any:
         """The loss of each row of `predictions`, or inf where it is not finite."""
@@ -60,7 +61,7 @@ class Objective:
 
     def variance(self, total: Any) -> Any:
         """Of the noise, in the loss's units: given, or else estimated from this model's own loss."""
-        return 1.0 if self.noise_is_known else np.maximum(total, max(self.floor, 1e-300)) / len(self.data)
+        return 1.0 if self.noise_is_known else np.maximum(total, self.floor) / len(self.data)
 
     def neg_log_likelihood(self, total: Any) -> Any:
         """Up to a constant that is the same for every model."""

@@ -39,16 +39,16 @@ class Driver:
         self.pool = Pool(problem, depth=40 if problem.max_size else 16)
         self.sweep, self._tidying = Sweep(problem, timed), Tidying(problem)
         several = len(problem.variables) > 1
-        self._shares: dict[Proposer, float] = {self._tidying: 0.3, self.sweep: 0.15 if several else 0.3}
+        self._shares: dict[Proposer, float] = {self._tidying: 0.15, self.sweep: 0.15 if several else 0.25}
         if problem.max_size is None:
-            self._shares[Growth(problem)] = 0.55
+            self._shares[Growth(problem)] = 0.6
         if problem.is_open and not problem.outer:
-            self._shares[TermSearch(problem)] = 1.2 if several else 0.1
+            self._shares[TermSearch(problem)] = 1.0 if several else 0.06
         self._spent = dict.fromkeys(self._shares, 0.0)
 
     @property
     def work(self) -> int:
-        return int((sum(fitter.work for fitter in {self.problem.fitter, self.sweep.fitter}) + self.pool.work) / WORK_PER_UNIT)
+        return int(self.problem.meter.work / WORK_PER_UNIT)
 
     def run(self, budget: float, deadline: float, show: Callable[["Driver"], None]) -> str:
         """Returns why it ended."""
@@ -60,7 +60,7 @@ class Driver:
                 wait([compilation], min(0.1, deadline - time.monotonic()))
             while self.work < budget and time.monotonic() < deadline:
                 if self.steps == 0:
-                    self._race(propose(problem, simplest, screen_rows=None, n_starts=16, depth=10))
+                    self._race(propose(problem, simplest, n_starts=16, depth=10))
                 elif ending := self._step():
                     return ending
                 show(self)
@@ -97,12 +97,15 @@ class Driver:
             order: list[Proposer] = [self.sweep, self._tidying]
         else:
             order = [self._tidying] if ending else sorted(self._shares, key=lambda p: self._spent[p] / self._shares[p])
+            # A new leader is often one rounding away from the law.
+            if "tidying" not in self.pool.leaders(1)[0].done and self._spent[self._tidying] < 100 + 0.3 * self.work:
+                order.insert(0, self._tidying)
         for proposer in order:
-            before = self.work
+            before = self.problem.meter.work
             proposal = proposer.propose(self.pool)
             if proposal is not None:
                 self._race(proposal)
-                self._spent[proposer] += self.work - before
+                self._spent[proposer] += (self.problem.meter.work - before) / WORK_PER_UNIT
                 self.sweep.coverage.beyond += proposal.programs.size * (proposer is not self.sweep)
                 return None
         return ending or "complete"

@@ -13,12 +13,14 @@ from .._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
 from .._core.parser import parse
 from .._core.primitives import has_free_constant
 from .._fitting.starts import strongest_cycles
+from .condensing import CondensedRows
 from .pool import Candidate, Pool
 from .problem import Problem
 from .race import Proposal, propose
 
 MAX_NODES = 60
-_MAX_NEIGHBOURS = 2500
+_READABLE = 20  # nodes
+_MAX_NODES_PROPOSED = 24_000  # in one step, which keeps it short
 
 # In these, s is the subtree and v a variable. `zero` and `one` are parameters that start at that value, so that
 # the neighbour starts as good as its parent; the other parameters' starts are drawn.
@@ -49,13 +51,14 @@ def _redrawn(expr: Expr) -> Expr:
 
 class _Neighbour(NamedTuple):
     expr: Expr
-    n_starts: int = 3
+    n_starts: int = 1
 
 
 class Growth:
     def __init__(self, problem: Problem) -> None:
         self.problem, self._visits = problem, Counter[int]()
         self._leaves = list(dict.fromkeys([*problem.variables, *problem.centred_variables]))
+        self._condensed = CondensedRows(problem)
         self._rng = np.random.default_rng(problem.seed)
 
     def propose(self, pool: Pool) -> Proposal | None:
@@ -67,25 +70,31 @@ class Growth:
         inner = language.inner(parent.expr)
         found = [_Neighbour(_redrawn(inner), 24)]
         found += self._open_moves(inner, parent, pool) if self.problem.is_open else self._primitive_moves(inner)
-        if len(found) > _MAX_NEIGHBOURS:
-            found = [found[i] for i in np.sort(self._rng.permutation(len(found))[:_MAX_NEIGHBOURS])]
+        # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
+        order = np.lexsort((self._rng.permutation(len(found)), [1 < neighbour.n_starts < 4 for neighbour in found]))
+        found = [found[i] for i in np.sort(order[: _MAX_NODES_PROPOSED // (parent.nodes + 4)])]
         expressions = [language.with_inner(parent.expr, neighbour.expr) for neighbour in found]
-        return propose(self.problem, expressions, n_starts=np.array([neighbour.n_starts for neighbour in found]))
+        n_starts = np.array([neighbour.n_starts for neighbour in found])
+        return propose(self.problem, expressions, n_starts=n_starts, screening=self._condensed.around(parent.expr), depth=3)
 
     def _next_parent(self, pool: Pool) -> Candidate | None:
-        """In turn, the most promising model by description length, and one near the front at a neglected size."""
+        """In turn: a model that does well for its size, the best by description length, and one at a neglected size."""
         members = pool.members
         waiting = [c for c in members if "growth" not in c.done and 1 < c.nodes < MAX_NODES]
         if not waiting:
             return None
-        if self._visits.total() % 2 == 0:
+        turn = self._visits.total() % 5
+        if turn == 1:
             return min(waiting, key=lambda c: (not c.regular, c.rough_length + 3 * self._visits[c.nodes]))
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
-        reach = max(20, pool.leaders(1)[0].nodes)
+        if turn in (0, 3):
+            # What a node buys on average, among models short enough to read.
+            price = (1 if turn else 1.5) * math.log(loss.max() / loss[size <= _READABLE].min()) / _READABLE
+            return min(waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self._visits[c.nodes] + 2 * (not c.regular)))
 
         def neglect(c: Candidate) -> tuple[float, float]:
             ahead = np.count_nonzero((size <= c.nodes) & (loss < c.loss))
-            return ahead + 2 * (not c.regular) + self._visits[c.nodes] / 2 + max(c.nodes - reach, 0), c.nodes
+            return ahead + 2 * (not c.regular) + self._visits[c.nodes] / 2 + max(c.nodes - _READABLE, 0), c.nodes
 
         return min(waiting, key=neglect)
 
@@ -117,10 +126,10 @@ class Growth:
                 for change in self._upheavals(node):
                     # The parent's values may be far from right around such a change, so some starts drop them.
                     yield _Neighbour(rebuild(change), 2)
-                    if parent.nodes < 16:
+                    if parent.nodes < 12:
                         yield _Neighbour(_redrawn(rebuild(change)), 3)
         for addition in self._additions(parent, pool):
-            yield from (_Neighbour(_fill(text, inner, addition), 8) for text in _JOINS)
+            yield from (_Neighbour(_fill(text, inner, addition), 6) for text in _JOINS)
 
     def _upheavals(self, node: Expr) -> Iterator[Expr]:
         yield from (_fill(text, node, leaf) for text in _MIXES[: 2 if is_number(node) else None] for leaf in self._leaves)

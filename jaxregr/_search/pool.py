@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._core.expression import Expr, evaluate, parameters
+from .._core.expression import Expr, columns_used, evaluate, parameters
 from .._core.normal_form import skeleton
 from .._core.printer import node_count
 from .._core.trees import Tree
@@ -13,7 +13,7 @@ from .._models.description import description_length, structure_nats
 from .domain import Domain
 from .problem import Problem
 
-ADMISSION_WORK = 250  # for each node, in the fitter's units
+ADMISSION_WORK = 500  # for each node, in the fitter's units
 
 
 @dataclass(eq=False)
@@ -25,7 +25,7 @@ class Candidate:
     nodes: int
     n_params: int
     complexity: float
-    complete: bool  # it meets the user's constraints
+    complete: bool  # it has the required variables and few enough parameters; others may still lead to one that does
     regular: bool  # it has no pole in the data's range
     rough_length: float
     length: float | None = None
@@ -51,7 +51,7 @@ def skyline(first: np.ndarray, second: np.ndarray, loss: np.ndarray, depth: int,
 
 class Pool:
     def __init__(self, problem: Problem, depth: int) -> None:
-        self.problem, self.depth, self.work = problem, depth, 0.0
+        self.problem, self.depth = problem, depth
         self.domain = Domain(problem.working.data)
         self._members: dict[str, Candidate] = {}
         self._trimmed_size = 100
@@ -74,7 +74,7 @@ class Pool:
     def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
         problem, language = self.problem, self.problem.language
         raw = language.with_inner(expr, self.domain.without_abs(language.inner(expr)))
-        self.work += ADMISSION_WORK * node_count(raw)
+        self.problem.meter.work += ADMISSION_WORK * node_count(raw)
         try:
             forms = [language.simplified(raw), raw]
         except ArithmeticError:
@@ -88,7 +88,7 @@ class Pool:
         if not math.isfinite(loss) or (old and old.loss <= loss * (1 + 1e-9)) or not problem.constraints.nests_legally(inner):
             return
         complexity = problem.complexity(inner, tree) if problem.complexity else size
-        complete = problem.constraints.is_complete(inner, n_params) and n_params <= problem.param_limit
+        complete = problem.constraints.required <= columns_used(inner) and n_params <= problem.param_limit
         # Each parameter is priced as if it were an amplitude, which is near enough to choose what to price in full.
         precision = math.log(max(self._signal / problem.working.variance(loss) / 3, 4)) / 2
         rough = float(problem.working.neg_log_likelihood(loss)) + structure_nats(expr, language) + n_params * precision
@@ -144,5 +144,5 @@ class Pool:
         for candidate in shortlist:
             if candidate.length is None:
                 candidate.length = description_length(candidate.expr, self.problem.working, self.problem.language)
-                self.work += 2 * ADMISSION_WORK * candidate.nodes
+                self.problem.meter.work += 2 * ADMISSION_WORK * candidate.nodes
         return sorted(shortlist, key=lambda c: (c.length, c.nodes))[:count]

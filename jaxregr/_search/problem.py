@@ -1,18 +1,18 @@
 """What a search is asked: the data, the language of its models, and the limits on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._core.data import Dataset, require_count
-from .._core.expression import Expr, call, columns_used, constant, evaluate, nodes, parameter, parameters, substitute, trace, variable, with_values
+from .._core.expression import Expr, call, constant, evaluate, nodes, parameter, parameters, substitute, trace, variable, with_values
 from .._core.operators import COS, FUNCTIONS, SIN, SUB, VARIABLE, Operator
 from .._core.primitives import NAMED, PARAMETRIC, Primitive, resolve_primitive
 from .._core.trees import Complexity
-from .._fitting.engine import Fitter, spread_order
+from .._fitting.engine import Fitter, Meter, spread_order
 from .._generation.equivalence import kind_of
 from .._models.description import Language
 from .._models.objective import Objective
@@ -50,10 +50,6 @@ class Constraints:
             if node.op is outer
             for below in nodes(node)[1:]
         )
-
-    def is_complete(self, expr: Expr, n_params: int) -> bool:
-        """Models that are not may still lead to ones that are."""
-        return (self.max_params is None or n_params <= self.max_params) and self.required <= columns_used(expr)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +97,7 @@ class Problem:
     optimizers: Sequence[Any]
     max_size: int | None
     seed: int
+    meter: Meter = field(default_factory=Meter)
 
     @property
     def is_open(self) -> bool:
@@ -124,7 +121,8 @@ class Problem:
 
     def fitter_for(self, objective: Objective) -> Fitter:
         data = objective.data
-        return Fitter(data.columns, data.y, objective.noise, objective.loss, self.outer and self.outer.argument_size(data.y))
+        amplitude = self.outer.argument_size(data.y) if self.outer else None
+        return Fitter(data.columns, data.y, objective.noise, objective.loss, amplitude, self.meter)
 
     @cached_property
     def variables(self) -> list[Expr]:
@@ -145,9 +143,8 @@ class Problem:
     @property
     def param_limit(self) -> int:
         """As many parameters as rows would fit anything."""
-        rows, limit = len(self.objective.data), self.constraints.max_params
-        # Tidying removes a few parameters, so candidates may have that many more than the user allows.
-        return min(max(rows - 1, 1), 64 if self.max_size else 16, 64 if limit is None else limit + 2)
+        rows, limit = max(len(self.objective.data) - 1, 1), self.constraints.max_params
+        return rows if limit is None else min(rows, limit)
 
     def with_outer(self, inner: Expr) -> Expr:
         return self.outer.around(inner) if self.outer else inner

@@ -7,13 +7,12 @@ import numpy as np
 from .._core.expression import Expr, evaluate, with_names, with_values
 from .._core.programs import encode
 from .._fitting.engine import Effort
-from .._fitting.losses import squared
 from .._fitting.solution import Status
 from .._models.description import description_length
 from .._models.model import Model
 from .._models.objective import Objective
 from .._models.records import Scores
-from .._models.uncertainty import uncertainty_of
+from .._models.scoring import scored_model
 from .pool import Candidate, Pool
 from .problem import Problem
 from .race import optimise
@@ -59,7 +58,7 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
     for candidate, expr, status in zip(chosen, *_refitted(problem, final, chosen, refit), strict=True):
         loss = float(final.total(evaluate(expr, final.data.columns)))
         if np.isfinite(loss):
-            model = _model(problem, final, candidate, expr, status, loss)
+            model = _model(problem, final, candidate, expr, status)
             score = model.description_length if criterion == CRITERIA[0] else _penalised(criterion, final, loss, candidate.n_params)
             regular = candidate in eligible and (pool.domain.is_regular(expr) or not candidate.regular)
             score = (early_score(candidate) if held_out else score) if regular else np.inf
@@ -83,12 +82,10 @@ def _refitted(problem: Problem, final: Objective, chosen: list[Candidate], refit
     return list(map(with_values, expressions, found.params)), found.status.tolist()
 
 
-def _model(problem: Problem, final: Objective, candidate: Candidate, expr: Expr, status: int, loss: float) -> Model:
+def _model(problem: Problem, final: Objective, candidate: Candidate, expr: Expr, status: int) -> Model:
     length = description_length(expr, final, problem.language)
     shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
-    plain = final.loss is squared
-    scores = Scores(candidate.complexity, length, None if plain else loss)
-    return Model(shown, final.data, Status(status).label, scores, None if plain else uncertainty_of(shown, final))
+    return scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:

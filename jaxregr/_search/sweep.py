@@ -15,7 +15,7 @@ from .._generation.forest import ARGUMENT
 from .coverage import Coverage, SizeCoverage
 from .pool import Pool
 from .problem import Problem
-from .race import Proposal
+from .race import Proposal, Screening
 
 _ENUMERATION_WORK = 300  # for each tree, in the fitter's units
 
@@ -25,7 +25,7 @@ class Sweep:
         self.problem, self.coverage = problem, Coverage()
         self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
         # Short steps keep to a time limit and share the budget evenly; long ones keep a device busy.
-        self._batch = 2**17 if has_accelerator() else 16_384 if problem.max_size and not timed else 1024
+        self._batch = 2**17 if has_accelerator() else 16_384 if problem.max_size and not timed else 512
         self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
@@ -53,7 +53,7 @@ class Sweep:
         self._leaves = [call(MUL, parameter(1 / size), leaf) for size, leaf in zip(sizes.tolist(), problem.centred_variables, strict=True)]
         amplitude = problem.outer and problem.outer.argument_size(working.data.y)
         self._unit = 1.0 if problem.outer else float(np.abs(working.data.y).max() or 1)
-        self.fitter = Fitter(columns / sizes[:, None], working.data.y / self._unit, working.noise / self._unit, working.loss, amplitude)
+        self.fitter = Fitter(columns / sizes[:, None], working.data.y / self._unit, working.noise / self._unit, working.loss, amplitude, problem.meter)
 
     def _write(self, rows: np.ndarray, i: int, values: np.ndarray) -> Expr:
         expr = self._enumeration.alphabet.expression(rows[i], self._leaves, values.tolist(), self._wrapper)
@@ -80,7 +80,7 @@ class Sweep:
     def _proposal(self, rows: np.ndarray, record: SizeCoverage, last: bool) -> Proposal:
         problem, alphabet, names = self.problem, self._enumeration.alphabet, self.problem.objective.data.names
         programs = alphabet.programs(rows, self._wrapper)
-        self.fitter.work += _ENUMERATION_WORK * len(rows)
+        problem.meter.work += _ENUMERATION_WORK * len(rows)
 
         def report(fitted: np.ndarray) -> None:
             record.fitted += int(fitted.sum())
@@ -89,17 +89,15 @@ class Sweep:
 
         # Float32 is twice as fast on a CPU, but must repay a second compilation.
         large = record.generated > 20_000 and (problem.max_size or has_accelerator())
-        thorough = problem.max_size is not None or record.generated < 1000
+        few = record.generated < (600 if problem.max_size else 100)
+        draws = 3 if problem.max_size else 2 if record.generated < 1000 else 1
         return Proposal(
             programs,
-            nodes=alphabet.nodes[rows].sum(axis=1) + rows.shape[1] - 1 + 4 * (not has_free_constant(problem.primitives)),
             write=partial(self._write, rows),
             tree=lambda i: alphabet.tree(rows[i], names) if problem.max_size else None,
             fitter=self.fitter,
-            n_starts=(4 if record.generated < 1000 else 1) * np.clip((3 if thorough else 1) * programs.n_params, 4, 16),
-            screen_rows=BLOCK,
-            screen_dtype=self.fitter.screening_dtype if large else np.float64,
-            survivors=1 if record.generated < 300 else 0.1,
-            depth=20 if problem.max_size else 4,
+            n_starts=np.clip(draws * programs.n_params, 4, 16) * (4 if problem.max_size and record.generated < 3000 else 1),
+            screening=Screening(self.fitter, BLOCK, self.fitter.screening_dtype if large else np.float64, 1 if few else 0.1),
+            depth=20 if problem.max_size else 3,
             report=report,
         )

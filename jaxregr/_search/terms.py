@@ -7,11 +7,11 @@ import numpy as np
 
 from .._terms import forms
 from .._terms.forms import Forms, Step
+from .._terms.subsets import MAX_ROWS
 from .pool import Pool
 from .problem import Problem
 from .race import Proposal, propose
 
-ROWS = 256
 _MAX_VARIABLES = 16
 
 
@@ -50,9 +50,9 @@ class TermSearch:
 
     def propose(self, pool: Pool) -> Proposal | None:
         for formulas, work in self._steps:
-            self.problem.fitter.work += work
+            self.problem.meter.work += 1.6 * work
             if formulas:
-                return propose(self.problem, formulas, screen_rows=None, n_starts=1, depth=3)
+                return propose(self.problem, formulas, n_starts=1)
         return None
 
     def _all_steps(self) -> Iterator[Step]:
@@ -68,7 +68,7 @@ class TermSearch:
         for level, (chosen, size) in enumerate(plan if everything else []):
             leaves = [problem.variables[i] for i in chosen]
             size = min(size, 1500 * len(leaves) ** 2)
-            found = Forms(leaves, data.columns[:, :ROWS], data.y[:ROWS], weights[:ROWS], size)
+            found = Forms(leaves, data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], weights[:MAX_ROWS], size)
             if level == 0:
                 yield from found.products(relative=False, max_terms=0)
                 yield from found.products(relative=True, max_terms=0)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from .._core.exact import simple_forms
 from .._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
+from .._core.factoring import refactored
 from .._core.operators import ADD, POW, SUB
 from .pool import Pool
 from .problem import Problem
@@ -17,8 +18,8 @@ def _roundings(value: float, is_exponent: bool) -> list[float]:
     elif 1e-4 < abs(value) < 1e4:
         found = set()
         for form in (form for limit in (1, 4, 12, 128) for form in simple_forms(value, limit) if form.ratio):
-            rarity = (abs(form.ratio.numerator) * form.ratio.denominator) ** 1.5 * 6 ** abs(form.pi_power)
-            if abs(form.value / value - 1) < 0.08 / rarity:
+            rarity = (abs(form.ratio.numerator) * form.ratio.denominator) ** 1.5 * 20 ** abs(form.pi_power)
+            if abs(form.value / value - 1) < (0.08 / rarity if rarity < 170 else 1e-7):
                 found.add(form.value)
     else:
         found = set()
@@ -63,14 +64,15 @@ class Tidying:
         problem, language = self.problem, self.problem.language
         leaders = pool.leaders(5 if problem.max_size else 2)
         front = pool.front() if problem.max_size or leaders[0].loss > problem.working.floor else pool.front()[-1:]
-        largest = leaders[0].nodes + 40
-        waiting = [c for c in dict.fromkeys([*leaders, *front[::-1][:1], *front]) if "tidying" not in c.done and c.nodes <= largest]
+        waiting = [c for c in dict.fromkeys([*leaders, *front]) if "tidying" not in c.done]
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
-        chosen = waiting[: 1 if problem.max_size and problem.complexity else 4]
+        room = 0 if problem.max_size and problem.complexity else 40
+        chosen = [c for i, c in enumerate(waiting) if i == 0 or sum(c.nodes for c in waiting[: i + 1]) <= room]
         expressions = []
         for candidate in chosen:
             candidate.done.add("tidying")
             expressions.append(candidate.expr)  # to finish a fit that ran out of iterations
-            forms = variants(language.inner(candidate.expr), problem.is_open)
-            expressions += [language.with_inner(candidate.expr, inner) for inner in forms]
-        return propose(problem, expressions, chosen[0].tree if chosen else None, screen_rows=None, n_starts=2, depth=3)
+            inner = language.inner(candidate.expr)
+            forms = [*variants(inner, problem.is_open), *([shorter] if (shorter := refactored(inner)) is not inner else [])]
+            expressions += [language.with_inner(candidate.expr, form) for form in forms]
+        return propose(problem, expressions, chosen[0].tree if chosen else None, n_starts=2)

@@ -80,12 +80,16 @@ class Forms:
         return compositions(self.leaves, self.columns, self.size // 2)
 
     @cached_property
+    def _companions(self) -> Terms:
+        return companions(self.leaves, self.columns)
+
+    @cached_property
     def _mixed(self) -> Monomials:
-        return products(self._monomials, companions(self.leaves, self.columns), self.size)
+        return products(self._monomials, self._companions, self.size)
 
     def summands(self, rich: bool) -> Terms:
-        parts = [self._mixed, Monomials(self._compositions, np.ones(self._compositions.size))] if rich else []
-        return join(*(part.terms for part in (self._monomials, *parts)))
+        parts = [self._mixed.terms, self._compositions, self._companions] if rich else []
+        return join(self._monomials.terms, *parts)
 
     def _in_true_units(self, regression: Regression, subset: Subset, coefficients: np.ndarray) -> list[Expr]:
         """Each term with its coefficient as a parameter. Features are multiples of the terms' true values."""
@@ -102,7 +106,7 @@ class Forms:
         if not transform.applies(self.y) or usable.mean() < 0.8:
             return
         terms, inverse = self.summands(rich), parse(transform.inverse, ["s"])
-        regression = Regression(terms, terms.values, np.ones((1, len(target))), np.where(usable, target, 0), np.where(usable, weights, 0))
+        regression = Regression(terms, np.ones((1, len(target))), np.where(usable, target, 0), np.where(usable, weights, 0))
 
         def write(subset: Subset) -> Iterator[Expr]:
             level, *slopes = regression.coefficients(subset)
@@ -113,17 +117,18 @@ class Forms:
         yield from self._steps(regression, max_terms, write)
 
     def ratios(self, max_terms: int) -> Iterator[Step]:
-        """y = P/(1 + Q), as y = P − y·Q."""
+        """y = P/(1 + c·Q), as y = P − c·y·Q. Q is one term: with more, 1 + Q can be made to vanish, and fit anything."""
         plain = join(self._monomials.first(self.size // 4).terms, self._mixed.first(self.size // 8).terms)
         scaled = (self.y / (np.abs(self.y).max() or 1)).astype(np.float32)
-        both = join(plain, plain._replace(values=plain.values * scaled, nats=plain.nats + 1))
-        regression = Regression(both, both.values, np.ones((1, len(self.y))), self.y, self.weights)
+        divisors = plain.cheapest(256)
+        both = join(divisors._replace(values=divisors.values * scaled), plain)
+        regression = Regression(both, np.ones((1, len(self.y))), self.y, self.weights, n_seeds=divisors.size)
 
         def write(subset: Subset) -> Iterator[Expr]:
             level, *slopes = regression.coefficients(subset)
             above, below = [], [constant(1)]
             for index, slope in zip(subset, slopes, strict=True):
-                term, divides = regression.term(index), regression.origin(index) >= plain.size
+                term, divides = regression.term(index), regression.origin(index) < divisors.size
                 size = regression.scale(index, evaluate(term, self.columns) * (-self.y if divides else 1))
                 (below if divides else above).append(call(MUL, parameter(float(slope * size)), term))
             for numerator in ([above] if above else []) + [[*above, parameter(float(level))]]:
@@ -133,7 +138,7 @@ class Forms:
 
     def _factors(self) -> Terms:
         cores, mixed, trees = self._monomials, self._mixed, self._compositions
-        parts = [trees, companions(self.leaves, self.columns)]
+        parts = [trees, self._companions]
         for text, nats, share, constants, multiples in _FACTORS:
             some = cores.first(int(share * self.size))
             parts += [wrapped(text, nats + 1.5 * (abs(c) != 1), some, c, free=False) for c in constants]
@@ -161,7 +166,7 @@ class Forms:
         del factors
         fixed = np.where(usable, np.vstack([np.ones(len(target)), logs[bases]]), 0)
         weights = np.where(usable, 1 if relative else self.weights * np.abs(self.y), 0)
-        regression = Regression(terms, terms.values, fixed, np.where(usable, target, 0), weights)
+        regression = Regression(terms, fixed, np.where(usable, target, 0), weights)
 
         def write(subset: Subset) -> Iterator[Expr]:
             coefficients = regression.coefficients(subset)[1:]

@@ -10,6 +10,7 @@ from .._core.expression import Expr
 from .._generation.equivalence import hash_rows
 from .dictionary import Terms
 
+MAX_ROWS, MAX_TERMS = 256, 8
 _BLOCK = 4096
 _VECTORS = 64  # that one call multiplies a block by
 _GROUP = 512  # columns that give one winner
@@ -37,9 +38,9 @@ def _best_partners(block: jax.Array, handicap: jax.Array, vectors: jax.Array, re
 class Regression:
     """A weighted target, the columns that every model has, and the terms that may be added to them."""
 
-    def __init__(self, terms: Terms, features: np.ndarray, fixed: np.ndarray, target: np.ndarray, weights: np.ndarray) -> None:
-        """`features` are the terms' columns, which need not be their values. `fixed` is (columns, rows)."""
-        weights = weights / np.abs(weights).max()
+    def __init__(self, terms: Terms, fixed: np.ndarray, target: np.ndarray, weights: np.ndarray, n_seeds: int = 0) -> None:
+        """`fixed` is (columns, rows). Each subset starts from one of the first `n_seeds` terms, and gains no other."""
+        features, weights = terms.values, weights / np.abs(weights).max()
         left, singular, _ = np.linalg.svd((fixed * weights).T, full_matrices=False)
         base = left[:, singular > 1e-9 * singular.max(initial=0)]
         rest = target * weights - base @ (base.T @ (target * weights))
@@ -48,8 +49,9 @@ class Regression:
         self._features, self._kept, self._columns = features, kept, columns
         self._fixed, self._weights, self._raw_target, self._write = fixed, weights, target, terms.write
         self._nats, self.rows, self.work = terms.nats[kept], len(target), 8.0 * features.size / 100
-        self._width = 64 if self.rows <= 64 else 256
-        handicap = np.exp(2 * self._nats / self.rows).astype(np.float32)
+        self._width = 64 if self.rows <= 64 else MAX_ROWS
+        self._seeds = [(i,) for i in np.flatnonzero(kept < n_seeds).tolist()]
+        handicap = np.where(kept < n_seeds, 1e30, np.exp(2 * self._nats / self.rows)).astype(np.float32)
         self._blocks = [
             (self._padded(columns[i : i + _BLOCK], _BLOCK), jax.device_put(np.pad(handicap[i : i + _BLOCK], (0, max(0, i + _BLOCK - len(kept))), constant_values=1e30)))
             for i in range(0, len(kept), _BLOCK)
@@ -79,25 +81,29 @@ class Regression:
 
     def search(self, max_terms: int, n_paired: int, beam: int = 16) -> Iterator[list[Subset]]:
         """The best subsets of one term, of two, and so on. Every pair of the `n_paired` cheapest terms is tried."""
-        best: list[Subset] = [()]
-        for size in range(1, min(max_terms, len(self._kept), self.rows - len(self._fixed) - 2) + 1):
-            found = self._extend(best, keep=8 * beam // len(best))
-            if size == 2:
+        best: list[Subset] = self._seeds or [()]
+        for size in range(1 + len(best[0]), min(max_terms, len(self._kept), self.rows - len(self._fixed) - 2) + 1):
+            found = self._extend(best, keep=max(2, 8 * beam // len(best)))
+            if size == 2 and not self._seeds:
                 cheap = np.arange(min(n_paired, len(self._kept)))
                 found += self._extend([(i,) for i in cheap.tolist()], keep=1, limit=len(cheap), overall=4 * beam)
             best = self._ranked(found)[:beam]
+            if not best:
+                return
             # An early choice is often a compromise between true terms, so each is offered for exchange.
             for _ in range(3 if size > 1 else 0):
                 leaders = best[: max(2, beam // size)]
                 smaller = list(dict.fromkeys(s[:i] + s[i + 1 :] for s in leaders for i in range(size)))
-                best = self._ranked(best + self._extend(smaller, keep=3))[:beam]
+                reseeded = [tuple(sorted({*s, *seed})) for s in smaller if not self._has_seed(s) for seed in self._seeds]
+                best = self._ranked(best + reseeded + self._extend(smaller, keep=3))[:beam]
                 if best[:2] == leaders[:2]:
                     break
-            if not best:
-                return
             yield best
             if self.is_exact(best[0]):
                 return
+
+    def _has_seed(self, subset: Subset) -> bool:
+        return any((i,) in self._seeds for i in subset)
 
     def score(self, subset: Subset) -> float:
         return self._scores[subset]
@@ -126,7 +132,7 @@ class Regression:
 
     def _extend(self, subsets: list[Subset], keep: int, limit: int | None = None, overall: int | None = None) -> list[Subset]:
         """Each subset with each of its `keep` best partners among the first `limit` terms; or the `overall` best."""
-        depth = 2 if len(subsets[0]) < 2 else 4 if len(subsets[0]) < 4 else 8
+        depth = 2 if len(subsets[0]) < 2 else 4 if len(subsets[0]) < 4 else MAX_TERMS
         batch, blocks = _VECTORS // depth, self._blocks[: None if limit is None else -(-limit // _BLOCK)]
         found: list[tuple[float, Subset]] = []
         for begin in range(0, len(subsets), batch):
@@ -144,7 +150,7 @@ class Regression:
             for subset, row, partners in zip(part, scores, places, strict=False):
                 handicap = np.exp(2 * self._nats[list(subset)].sum() / self.rows)
                 for group in np.argsort(row)[:keep]:
-                    if (partner := int(partners[group])) < len(self._kept) and partner not in subset:
+                    if (partner := int(partners[group])) < len(self._kept) and partner not in subset and row[group] < 1e20:
                         found.append((row[group] * handicap, tuple(sorted((*subset, partner)))))
         return [subset for _, subset in sorted(found)[:overall]]
 

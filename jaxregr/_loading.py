@@ -1,0 +1,33 @@
+"""`load`: saved models and results."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ._core.expression import custom_operators
+from ._core.primitives import Primitive
+from ._io.documents import read_document
+from ._models import records
+from ._models.model import Model
+from ._search.coverage import Coverage, SizeCoverage
+from ._search.result import SearchResult
+
+
+def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
+    """The `Model` or `SearchResult` that `save` wrote. Nothing in the file is run.
+
+    A custom primitive must be passed again only if NumPy's functions cannot express it.
+    """
+    document = read_document(path)
+    custom = {op.name: op for primitive in primitives for op in custom_operators(primitive.template)}
+    try:
+        data = records.to_data(document["data"])
+        if document["kind"] == "model":
+            return Model(*records.to_model(document["model"], data, custom))
+        models = [Model(*records.to_model(record, data, custom)) for record in document["models"]]
+        coverage = Coverage([SizeCoverage(**record) for record in document["coverage"]["sizes"]], document["coverage"]["beyond"])
+        return SearchResult([models[i] for i in document["front"]], models, coverage, document["stopped"], document["budget"])
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
+        raise ValueError(f"cannot load {path}: it is damaged ({type(error).__name__}: {error})") from None

@@ -1,0 +1,62 @@
+"""Double-double arithmetic: each value is the sum of two float64s, which gives about 32 digits on any platform."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.expression import Expr, evaluate
+from .._core.operators import ADD, CONSTANT, MUL, POW, SUB
+
+
+class Extended(NamedTuple):
+    high: Any
+    low: Any = 0.0
+
+    def at(self, index: Any) -> "Extended":
+        return Extended(self.high[index], self.low[index] if np.ndim(self.low) else self.low)
+
+    def negated(self) -> "Extended":
+        return Extended(-self.high, -self.low)
+
+
+def _exact_sum(a: Any, b: Any) -> Extended:
+    total = a + b
+    part = total - a
+    return Extended(total, (a - (total - part)) + (b - part))
+
+
+def add(a: Extended, b: Extended) -> Extended:
+    total, error = _exact_sum(a.high, b.high)
+    return _exact_sum(total, error + (a.low + b.low))
+
+
+def multiply(a: Extended, b: Extended) -> Extended:
+    def halves(value: Any) -> tuple[Any, Any]:
+        shifted = value * (2.0**27 + 1)
+        top = shifted - (shifted - value)
+        return top, value - top
+
+    product, (a1, a2), (b1, b2) = a.high * b.high, halves(a.high), halves(b.high)
+    return Extended(product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2 + (a.high * b.low + a.low * b.high))
+
+
+def total(values: Extended, axis: int) -> Extended:
+    """Adding and removing a large power of two leaves parts whose sum has no rounding error."""
+    largest = np.abs(values.high).max(axis=axis, keepdims=True)
+    offset = np.ldexp(1.0, np.frexp(largest * (values.high.shape[axis] + 2))[1])
+    coarse = (values.high + offset) - offset
+    return _exact_sum(coarse.sum(axis=axis), (values.high - coarse + values.low).sum(axis=axis))
+
+
+def evaluate_extended(expr: Expr, columns: np.ndarray) -> Extended:
+    """Sums, products and whole powers in full precision: rounding x**10 alone costs NIST's Filip six digits."""
+    op, args = expr.op, expr.args
+    if op in (ADD, SUB, MUL):
+        left, right = (evaluate_extended(arg, columns) for arg in args)
+        return multiply(left, right) if op is MUL else add(left, right if op is ADD else right.negated())
+    if op is POW and args[1].op is CONSTANT and args[1].value in range(1, 65):
+        result = base = evaluate_extended(args[0], columns)
+        for _ in range(int(args[1].value) - 1):
+            result = multiply(result, base)
+        return result
+    return Extended(evaluate(expr, columns))

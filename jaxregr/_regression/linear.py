@@ -1,0 +1,155 @@
+"""Regressions that are linear in their parameters: on the columns of X, on powers of x, or on any basis."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from .._core.data import Dataset, numbers, prepare, require_count, require_finite
+from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable
+from .._core.operators import MUL, POW, SUB
+from .._core.parser import parse
+from .._fitting.solution import Status
+from .._models.model import Model
+from .._models.records import Reported
+from .callables import expression_of
+from .extended import Extended, evaluate_extended
+from .least_squares import LinearFit, solve
+
+MAX_DEGREE = 64
+_ONE = constant(1)
+
+
+def fit_linear(X: Any, y: Any, intercept: bool = True, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
+    """Fit y = intercept + Σ bⱼ·xⱼ. Returns a `Model`, or a list of them if y has several columns.
+
+    `sigma` holds the noise of each y, or their covariance, taken as absolute; `weights` are relative, like 1/sigma².
+
+    >>> fit_linear([0, 1, 2], [1, 3, 5]).params.tolist()
+    [1.0, 2.0]
+    """
+    responses = _responses(X, y, sigma, weights, dropna)
+    data = responses[0]
+    basis = [_ONE] * bool(intercept) + [variable(i, name) for i, name in enumerate(data.names)]
+    design = np.vstack([np.ones((1, len(data))), data.columns]) if intercept else data.columns
+    names = ["intercept"] * bool(intercept) + [f"b_{name}" for name in data.names]
+    return _models(basis, names, solve(Extended(design), responses), responses)
+
+
+def fit_basis(basis: Sequence[str | Callable], X: Any, y: Any, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
+    """Fit y = Σ bⱼ·gⱼ(X), where each g is a formula with no parameters or a JAX function of X.
+
+    >>> fit_basis(["1", "x**2"], [0, 1, 2], [1, 3, 9]).formula
+    '1.0 + 2.0*x**2'
+    """
+    if isinstance(basis, str) or callable(basis) or not len(basis := list(basis)):
+        raise TypeError("basis must be a list of one or more formulas or JAX functions")
+    responses = _responses(X, y, sigma, weights, dropna)
+    data, terms, labels = responses[0], [], []
+    for i, entry in enumerate(basis):
+        name = getattr(entry, "__name__", "<lambda>").replace("<lambda>", f"basis{i}")
+        labels.append(f"basis function {name if callable(entry) else entry!r}")
+        terms.append(expression_of(lambda _, X, g=entry: g(X), name, [], data) if callable(entry) else parse(entry, data.names))  # type: ignore[misc]
+        if unknown := parameters(terms[-1]):
+            raise ValueError(f"{labels[-1]} uses {unknown[0].name!r}, but the variables are {', '.join(data.names)}")
+    return _models(terms, _numbered(len(terms)), solve(_design(terms, labels, data), responses), responses)
+
+
+def fit_polynomial(x: Any, y: Any, degree: int, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
+    """Fit y = b0 + b1·x + … ; `params` go by ascending powers.
+
+    Where those powers would cancel, as for timestamps, `formula` and `predict` use powers of x − centre.
+
+    >>> fit_polynomial([0, 1, 2, 3], [2, 4, 8, 14], 2).params.tolist()
+    [2.0, 1.0, 1.0]
+    """
+    if require_count(degree, "degree", 0) > MAX_DEGREE:
+        raise ValueError(f"degree is {degree}; the limit is {MAX_DEGREE}")
+    responses = _responses(x, y, sigma, weights, dropna)
+    data, names = responses[0], _numbered(degree + 1)
+    if len(data.columns) != 1:
+        raise ValueError(f"x must be one column, not {len(data.columns)}; use fit_basis for several variables")
+    leaf, column = variable(0, data.names[0]), data.columns[0]
+    labels, plain = [f"x**{power}" for power in range(degree + 1)], _powers(leaf, degree)
+    if degree and np.ptp(column):
+        unit = 10.0 ** math.floor(math.log10(np.ptp(column) / 4))
+        centre = float(f"{round((column.min() + column.max()) / 2 / unit) * unit:.15g}")
+        centred = _powers(call(SUB, leaf, constant(centre)), degree)
+        fits = solve(_design(centred, labels, data), responses)
+        if fits[0].uncertainty.rank > degree:
+            models = [_polynomial(plain, centred, centre, fit, response) for fit, response in zip(fits, responses, strict=True)]
+            return models if len(models) > 1 else models[0]
+    return _models(plain, names, solve(_design(plain, labels, data), responses), responses)
+
+
+def _powers(base: Expr, degree: int) -> list[Expr]:
+    return [_ONE, base, *(call(POW, base, constant(power)) for power in range(2, degree + 1))][: degree + 1]
+
+
+def _polynomial(plain: list[Expr], centred: list[Expr], centre: float, fit: LinearFit, data: Dataset) -> Model:
+    """Multiplies out the powers of x − centre in exact arithmetic."""
+    count, names = len(plain), _numbered(len(plain))
+    change = np.array([[math.comb(j, i) * Fraction(-centre) ** max(j - i, 0) for j in range(count)] for i in range(count)])
+    exact = change @ np.array([Fraction(high) + Fraction(low) for high, low in zip(*fit.params, strict=True)])
+    expanded = Reported(_weighted_sum(plain, names, exact, data), change.astype(float) @ fit.uncertainty.root)
+    stable = _weighted_sum(centred, names, fit.params.high, data)
+    cancellation = np.polynomial.polynomial.polyval(np.abs(data.columns).max(), np.abs(exact.astype(float)))
+    if cancellation < 1e4 * np.abs(data.y).max():
+        return Model(expanded.expression, data, Status.CONVERGED.label, uncertainty=fit.uncertainty._replace(root=expanded.root))
+    return Model(stable, data, Status.CONVERGED.label, uncertainty=fit.uncertainty, reported=expanded)
+
+
+def _responses(X: Any, y: Any, sigma: Any, weights: Any, dropna: bool) -> list[Dataset]:
+    if weights is not None:
+        if sigma is not None:
+            raise ValueError("give sigma or weights, not both")
+        weights = numbers(weights, "weights")
+        if len(bad := np.flatnonzero(weights <= 0)):
+            raise ValueError(f"weights must be positive, but is {weights.flat[bad[0]]} at row {bad[0]}")
+        sigma = weights**-0.5
+    several = np.ndim(y) == 2 and np.shape(y)[1] > 1
+    table = numbers(y, "y") if several else None
+    if table is not None and dropna:
+        table[~np.isfinite(table).all(axis=1)] = np.nan
+    columns = [y] if table is None else list(table.T)
+    return [replace(prepare(X, column, sigma, dropna, covariance=True), relative=weights is not None) for column in columns]
+
+
+def _numbered(count: int) -> list[str]:
+    return [f"b{i}" for i in range(count)]
+
+
+def _design(terms: list[Expr], labels: list[str], data: Dataset) -> Extended:
+    columns = []
+    for term, label in zip(terms, labels, strict=True):
+        with np.errstate(all="ignore"):
+            columns.append(evaluate_extended(term, data.columns))
+        require_finite(columns[-1].high, label)
+    if not any(np.ndim(column.low) for column in columns):
+        return Extended(np.array([column.high for column in columns]))
+    lows = [np.nan_to_num(np.broadcast_to(column.low, len(data)), posinf=0, neginf=0) for column in columns]
+    return Extended(np.array([column.high for column in columns]), np.array(lows))
+
+
+def _weighted_sum(terms: list[Expr], names: list[str], values: Any, data: Dataset) -> Expr:
+    while not set(names).isdisjoint(data.names):
+        names = [f"w_{name}" for name in names]
+    weights = [parameter(float(value), name) for value, name in zip(values, names, strict=True)]
+    return sum_of([weight if term == _ONE else call(MUL, weight, term) for weight, term in zip(weights, terms, strict=True)])
+
+
+def _models(terms: list[Expr], names: list[str], fits: list[LinearFit], responses: list[Dataset]) -> Any:
+    rank = fits[0].uncertainty.rank
+    if rank < len(terms):
+        cause = "there are fewer rows than parameters" if len(responses[0]) < len(terms) else "some columns are zero or depend on others"
+        warnings.warn(f"the rank is {rank}, not {len(terms)}: {cause}. This is the minimum-norm solution", RuntimeWarning, 3)
+    status = (Status.RANK_DEFICIENT if rank < len(terms) else Status.CONVERGED).label
+    models = [
+        Model(_weighted_sum(terms, names, fit.params.high, data), data, status, uncertainty=fit.uncertainty)
+        for fit, data in zip(fits, responses, strict=True)
+    ]
+    return models if len(models) > 1 else models[0]

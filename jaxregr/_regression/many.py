@@ -1,0 +1,149 @@
+"""`fit_many`: a list of formulas through the batched kernel."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from .._core.data import prepare, require_count
+from .._core.expression import Expr, with_values
+from .._core.programs import Programs, encode
+from .._core.trees import Tree
+from .._fitting.engine import Effort, Fitter, best_per_owner, drawn_jobs
+from .._fitting.first_order import FIRST_ORDER_ITERATIONS, GAUSS_NEWTON, resolve_optimizers
+from .._fitting.kernel import Jobs
+from .._fitting.losses import Loss, squared
+from .._fitting.solution import Solution, Status
+from .._models.model import Model
+from .._models.objective import Objective
+from .._models.scoring import scored_model
+from .named import written_out
+
+_BATCH = 65_536  # formulas at a time, which bounds the memory for their programs
+_SCREENING_ROWS = 128
+
+
+class Fits(Sequence[Model]):
+    """The fitted models, in order. Each is made when it is asked for; the arrays describe them all."""
+
+    def __init__(self, expressions: list[Expr], objective: Objective, solution: Solution, sse: np.ndarray) -> None:
+        self._expressions, self._objective, self._solution = expressions, objective, solution
+        self.sse, self.loss, self.status = sse, solution.sse, solution.status
+
+    def __len__(self) -> int:
+        return len(self._expressions)
+
+    @overload
+    def __getitem__(self, index: int) -> Model: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Model]: ...
+    def __getitem__(self, index: int | slice) -> Model | list[Model]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        expr = with_values(self._expressions[index], self._solution.params[index])
+        return scored_model(expr, self._objective, Status(self.status[index]))
+
+    def __repr__(self) -> str:
+        return f"Fits({len(self):,} formulas, {np.sum(self.status == Status.INVALID):,} invalid, least sse={self.sse.min(initial=np.inf):.6g})"
+
+
+def fit_many(
+    formulas: Iterable[str | Tree],
+    X: Any,
+    y: Any,
+    start: Sequence[Mapping[str, Any] | None] | None = None,
+    max_iter: int | None = None,
+    *,
+    sigma: Any = None,
+    n_starts: int = 16,
+    loss: str | Loss = "squared",
+    optimizer: Any = "gauss-newton",
+    seed: int = 0,
+    dropna: bool = False,
+) -> Fits:
+    """Fit each formula from several starts, and keep its best.
+
+    `start` has, for each formula, {name: a value, or one value for each start}. Values that it leaves out are drawn
+    from the data, `n_starts` times. `max_iter` bounds each optimiser's iterations, screening and refinement together.
+
+    >>> x = np.linspace(0, 4, 20)
+    >>> int(fit_many(["a*x + b", "a*exp(k*x)"], x, 3 * np.exp(-x / 2)).sse.argmin())
+    1
+    """
+    objective = Objective.of(prepare(X, y, sigma, dropna), loss)
+    data, optimizers, names = objective.data, resolve_optimizers(optimizer), objective.data.names
+    if isinstance(formulas, str):
+        raise TypeError("formulas must be a list; use fit for a single formula")
+    steps = None if max_iter is None else require_count(max_iter, "max_iter", 0)
+    n_starts, seed = require_count(n_starts, "n_starts"), require_count(seed, "seed", 0)
+    fitter = Fitter(data.columns, data.y, objective.noise, objective.loss)
+    expressions = [written_out(formula, names) for formula in formulas]
+    if start is not None and (isinstance(start, Mapping) or len(start) != len(expressions)):
+        raise ValueError(f"start must be a list with one dict for each of the {len(expressions)} formulas")
+    solutions, squares = [Solution([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))], [np.zeros(0)]
+    for first in range(0, len(expressions), _BATCH):
+        batch, layout = expressions[first : first + _BATCH], []  # type: ignore[var-annotated]
+        programs = encode(batch, layout)
+        jobs = drawn_jobs(programs, n_starts, seed * 2**24 + first + np.arange(len(batch)))
+        if start is not None:
+            jobs = _given_jobs(programs, layout, start[first : first + _BATCH], n_starts, seed, first)
+        solutions.append(_screen_and_refine(fitter, programs, jobs, optimizers, steps))
+        squares.append(solutions[-1].sse)
+        if objective.loss is not squared:
+            plain = Fitter(data.columns, data.y, data.sigma).fit_best(programs._replace(values=solutions[-1].params), Effort(0, 0))
+            squares[-1] = np.where(np.isfinite(squares[-1]), plain.sse, np.inf)
+    params, *rest = zip(*solutions, strict=True)
+    return Fits(expressions, objective, Solution([row for part in params for row in part], *map(np.concatenate, rest)), np.concatenate(squares))
+
+
+def _given_jobs(programs: Programs, layout: list[dict[str, int]], starts: Sequence[Any], n_starts: int, seed: int, first: int) -> Jobs:
+    counts, flat, places = [], [], []  # type: ignore[var-annotated]
+    for i, (positions, given) in enumerate(zip(layout, starts, strict=True)):
+        count = 0
+        if not isinstance(given, dict | Mapping | None):
+            raise TypeError(f"start[{first + i}] must be a dict of names to values, not {type(given).__name__}")
+        for name, value in (given or {}).items():
+            if name not in positions:
+                raise ValueError(f"start[{first + i}] names {name!r}, but the parameters are {', '.join(positions) or 'none'}")
+            flat.append(values := np.asarray(value, float).ravel())
+            if len(values) != 1 and (len(values) == 0 or count not in (0, len(values))):
+                raise ValueError(f"start[{first + i}] has {len(values)} values for {name!r} but {count} for another")
+            count = count if len(values) == 1 else len(values)
+            places.append((i, positions[name], len(values)))
+        counts.append(count or (1 if len(given or ()) == len(positions) else n_starts))
+    jobs = drawn_jobs(programs, np.array(counts), seed * 2**24 + first + np.arange(programs.size))
+    if places:
+        owner, position, length = np.array(places).T
+        repeats = np.array(counts)[owner]
+        entry = np.repeat(np.arange(len(owner)), repeats)
+        ordinal = np.arange(len(entry)) - (np.cumsum(repeats) - repeats)[entry]
+        values = np.concatenate(flat)[(np.cumsum(length) - length)[entry] + ordinal % length[entry]]
+        jobs.start[(np.cumsum(counts) - counts)[owner[entry]] + ordinal, position[entry]] = values
+    return jobs
+
+
+def _screen_and_refine(fitter: Fitter, programs: Programs, jobs: Jobs, optimizers: Sequence[Any], max_iter: int | None) -> Solution:
+    """Every start in float32, on a sample if there are many rows; then each formula's best in float64 on all."""
+    last = optimizers[-1]
+    total = {stage: (200 if stage == GAUSS_NEWTON else FIRST_ORDER_ITERATIONS) if max_iter is None else max_iter for stage in optimizers}
+    refining = total[last] // (2 if max_iter is None and last == GAUSS_NEWTON else 4)
+
+    def attempt(jobs: Jobs, dtype: type, rows: int | None) -> Solution:
+        for i, stage in enumerate(optimizers, 1):
+            effort = Effort(total[stage] - refining * (i == len(optimizers)), 1e-4, dtype, rows, stage)
+            found = fitter.fit(programs, effort, jobs)
+            jobs = jobs._replace(start=found.params)
+        owners, best = np.unique(jobs.owner), best_per_owner(found, jobs.owner)
+        tolerance = 1e-12 if max_iter is None else 1e-7
+        refined = fitter.fit(programs, Effort(refining, tolerance, optimizer=last), Jobs(owners, best.params, owners))
+        return refined._replace(iterations=refined.iterations + best.iterations)
+
+    rows = max(_SCREENING_ROWS, fitter.n_rows // 512 * 64) if fitter.n_rows > 2 * _SCREENING_ROWS else None
+    dtype = fitter.screening_dtype if total[last] else np.float64
+    solution = attempt(jobs, dtype, rows and min(rows, 4096))
+    # What overflowed float32, or is undefined on a row outside the sample, gets a second chance with neither shortcut.
+    if len(failed := np.flatnonzero(solution.status == Status.INVALID)) and (rows or dtype is np.float32):
+        again = attempt(Jobs(*(field[np.isin(jobs.owner, failed)] for field in jobs)), np.float64, None)
+        for field, values in zip(solution, again, strict=True):
+            field[failed] = values
+    return solution
