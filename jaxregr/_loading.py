@@ -26,7 +26,8 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
             return Model(*records.to_model(document["model"], data, custom))
         models = [Model(*records.to_model(record, data, custom)) for record in document["models"]]
         coverage = Coverage([SizeCoverage(**record) for record in document["coverage"]["sizes"]], document["coverage"]["beyond"])
-        return SearchResult([models[i] for i in document["front"]], models, coverage, document["stopped"], document["budget"])
+        front, ranked = ([models[i] for i in document[name]] for name in ("front", "ranked"))
+        return SearchResult(front, ranked, coverage, document["stopped"], document["budget"])
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (KeyError, TypeError, IndexError, AttributeError) as error:

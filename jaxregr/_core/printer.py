@@ -25,6 +25,8 @@ def to_text(expr: Expr, digits: int | None = None, names: bool = False) -> str:
         if op is PARAMETER:
             return _decimal(node.value, digits)
         if op is NEG:
+            if args[0].op in (MUL, DIV) and not is_number(lead := _lead(args[0])) and lead.op is not NEG:
+                return "-" + show(args[0])[0], _PRODUCT
             return "-" + wrapped(args[0], _POWER), _SIGN
         if op is POW:
             return f"{wrapped(args[0], _ATOM)}**{wrapped(args[1], _POWER)}", _POWER
@@ -46,7 +48,13 @@ def node_count(expr: Expr) -> int:
         return 1 + 2 * sum(map(text.count, "*/^"))
     if expr.op is NEG and is_number(expr.args[0]):
         return node_count(expr.args[0])
-    return 1 + sum(map(node_count, expr.args))
+    # a + -b is printed as a - b.
+    merged = expr.op in (ADD, SUB) and (lead := _lead(expr.args[1])).op is NEG and not is_number(lead.args[0])
+    return 1 - merged + sum(map(node_count, expr.args))
+
+
+def _lead(expr: Expr) -> Expr:
+    return _lead(expr.args[0]) if expr.op in (MUL, DIV) else expr
 
 
 def _decimal(value: float, digits: int | None) -> tuple[str, int]:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .expression import Expr
-from .operators import CONSTANT, IDENTITY, PARAMETER, POW, SQUARE, VARIABLE, Operator
+from .operators import ABS, ADD, CONSTANT, DIV, IDENTITY, MUL, NEG, PARAMETER, POW, SQRT, SQUARE, SUB, VARIABLE, Operator
 
 BANK = 4096
 PARAMETERS, CONSTANTS, VARIABLES, RESULTS = (BANK * i for i in range(4))
+_ALGEBRAIC = {IDENTITY, ADD, SUB, MUL, DIV, NEG, SQUARE, SQRT, ABS}
 
 
 class Programs(NamedTuple):
@@ -33,6 +34,18 @@ class Programs(NamedTuple):
         """About how many nodes each formula has."""
         added = np.array([0 if op is IDENTITY else 2 if op is SQUARE else op.arity for op in self.operators])
         return 1 + added[self.code[..., 0]].sum(axis=1)
+
+    @property
+    def plain(self) -> np.ndarray:
+        """Whether each formula has no transcendental function inside another. A constant power is not one."""
+        algebraic = np.array([op in _ALGEBRAIC for op in self.operators])[self.code[..., 0]]
+        powers = np.array([op is POW for op in self.operators])[self.code[..., 0]]
+        transcendental = ~algebraic & ~(powers & (self.code[..., 2] // BANK == CONSTANTS // BANK))
+        depth, rows = np.zeros((self.size, self.code.shape[1] + 1), np.int8), np.arange(self.size)[:, None]
+        sources = np.maximum(self.code[..., 1:] - RESULTS, -1)
+        for i in range(self.length.max(initial=0)):
+            depth[:, i] = depth[rows, sources[:, i]].max(axis=1) + transcendental[:, i]
+        return depth.max(axis=1) <= 1
 
     def take(self, chosen: np.ndarray | slice) -> "Programs":
         return Programs(self.operators, *(array[chosen] for array in self[1:]))  # type: ignore[index,arg-type]

@@ -67,7 +67,7 @@ def gauss_newton(
         old, first = state.point, state.iteration == 0
         noise = 16 * eps * old.loss + rounding * jnp.sqrt(jnp.abs(old.loss))
         # Near the minimum the loss cannot show a step's gain, but the gradient is still accurate.
-        blind = ~first & (state.predicted < noise)
+        blind = ~first & (state.predicted < noise) & (state.damping < 1)
         exempt = first | state.frozen
         better = jnp.where(exempt, new.loss < old.loss + noise, new.merit < old.merit + jnp.where(blind, noise, 0))
         better = (better | first) & jnp.isfinite(new.loss)

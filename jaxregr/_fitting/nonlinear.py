@@ -16,10 +16,19 @@ from .solution import Solution
 Residuals = Callable[[jax.Array], jax.Array]
 Reweight = Callable[[jax.Array], tuple[jax.Array, jax.Array, jax.Array]]
 
+_FADING = 0.5  # of a column's remembered size, at each step
+
 
 class _System(NamedTuple):
     upper: jax.Array  # R of [J r], with J's columns divided by `scale`
     scale: jax.Array
+    norms: jax.Array  # the largest that each column has been, so that a parameter cannot run off as its effect fades
+
+
+class _Seen(NamedTuple):
+    loss: jax.Array
+    norms: jax.Array
+    independent: jax.Array
 
 
 def minimise(
@@ -38,7 +47,7 @@ def minimise(
     def inside(params: jax.Array) -> jax.Array:
         return params if bounds is None else jnp.clip(params, *bounds)
 
-    def linearise(params: jax.Array, _: jax.Array) -> tuple[Linearisation, jax.Array]:
+    def linearise(params: jax.Array, seen: Any) -> tuple[Linearisation, Any]:
         values, push = jax.linearize(residuals, params)
         jacobian = jax.vmap(push)(jnp.eye(n, dtype=start.dtype))
         loss = jnp.sum(values**2)
@@ -54,18 +63,23 @@ def minimise(
         scale = jnp.max(jnp.abs(jacobian), axis=1)
         scale = jnp.where(scale > 0, scale, 1)
         upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T)
-        return Linearisation(loss, loss, _System(upper, scale)), jnp.diag(upper)[:n] * scale
+        norms = jnp.maximum(jnp.linalg.norm(upper[:, :n], axis=0) * scale, _FADING * seen.norms)
+        better = loss < seen.loss
+        seen = _Seen(jnp.where(better, loss, seen.loss), jnp.where(better, norms, seen.norms), jnp.diag(upper)[:n] * scale)
+        return Linearisation(loss, loss, _System(upper, scale, norms)), seen
 
     def solve(system: _System, damping: jax.Array) -> tuple[jax.Array, jax.Array]:
         upper = system.upper[:n]
-        norms = jnp.linalg.norm(upper[:, :n], axis=0)
+        norms = jnp.minimum(system.norms / system.scale, 1e15)
         penalty = jnp.sqrt(damping) * jnp.where(norms > 0, norms, 1)
         damped = triangle(jnp.vstack([upper, jnp.pad(jnp.diag(penalty), ((0, 0), (0, 1)))]))
         step = back_substitute(damped[:n, :n], damped[:n, n])
         return step / system.scale, jnp.sum(damped[:n, n] ** 2) + jnp.sum((penalty * step) ** 2)
 
-    blank = _System(jnp.zeros((n + 1, n + 1), start.dtype), start)
-    return gauss_newton(linearise, solve, inside(start), blank, start, stopping, project=inside, damping=1e-3)
+    blank = _System(jnp.zeros((n + 1, n + 1), start.dtype), start, start)
+    seen = _Seen(jnp.asarray(jnp.inf, start.dtype), jnp.zeros_like(start), start)
+    solution, seen = gauss_newton(linearise, solve, inside(start), blank, seen, stopping, project=inside, damping=1e-3)
+    return solution, seen.independent
 
 
 def solve_nonlinear(f: Callable[[Any, Any], Any], start: Any, X: Any, y: Any, max_iter: int = 200) -> Solution:

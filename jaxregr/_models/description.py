@@ -78,12 +78,12 @@ def _totals(expr: Expr, objective: Objective, points: np.ndarray) -> np.ndarray:
     return objective.total(evaluate(expr, columns, points.T[..., None]))
 
 
-def fisher_diagonal(expr: Expr, objective: Objective, total: float) -> np.ndarray:
-    """The observed information I_ii, from second differences with steps that change χ² by about a tenth."""
+def _precisions(expr: Expr, objective: Objective, total: float) -> np.ndarray:
+    """|θ_i|·√I_ii, with the observed information from second differences with steps that change χ² by about a tenth."""
     values, variance = np.array([node.value for node in parameters(expr)]), objective.variance(total)
     signal = np.sqrt(np.sum(objective.data.whiten(objective.data.y / objective.scale) ** 2))
     steps = np.where(values == 0, 1, np.abs(values)) * min(0.1, 0.3 * np.sqrt(variance) / (signal or 1))
-    information, pending = np.zeros(len(values)), np.arange(len(values))
+    precisions, pending = np.zeros(len(values)), np.arange(len(values))
     for _ in range(6):
         if not len(pending):
             break
@@ -91,13 +91,18 @@ def fisher_diagonal(expr: Expr, objective: Objective, total: float) -> np.ndarra
         shifts = np.diag(steps)[pending]
         sides = _totals(expr, objective, values + np.vstack([shifts, -shifts])).reshape(2, -1)
         rise = np.maximum(sides.mean(axis=0) - total, 0) / variance
-        information[pending] = np.where(np.isfinite(rise), rise, 1) / steps[pending] ** 2
+        precisions[pending] = np.sqrt(np.where(np.isfinite(rise), rise, 1)) * np.abs(values[pending]) / steps[pending]
         steps[pending] *= np.sqrt(0.1 / np.clip(rise, 1e-7, 1e5))
         pending = pending[(rise < 1e-3) | (rise > 1)]
-    return information
+    return precisions
 
 
-def description_length(expr: Expr, objective: Objective, language: Language) -> float:
+class Description(NamedTuple):
+    length: float
+    reduced: Expr | None = None  # what it describes, if parameters were dropped
+
+
+def describe(expr: Expr, objective: Objective, language: Language) -> Description:
     """Of the formula as it stands or simplified, whichever is shorter."""
     forms = [without_names(expr)]
     try:
@@ -106,23 +111,24 @@ def description_length(expr: Expr, objective: Objective, language: Language) -> 
         simple = forms[0]
     if simple != forms[0]:
         forms = [simple] if len(parameters(simple)) < len(parameters(expr)) else [simple, *forms]
-    return min(_as_it_stands(form, objective, language) for form in forms)
+    return min((_as_it_stands(form, objective, language) for form in forms), key=lambda found: found.length)
 
 
-def _as_it_stands(expr: Expr, objective: Objective, language: Language) -> float:
+def _as_it_stands(expr: Expr, objective: Objective, language: Language) -> Description:
     total = float(objective.total(evaluate(expr, objective.data.columns)))
     if not math.isfinite(total):
-        return math.inf
+        return Description(math.inf)
     with np.errstate(all="ignore"):
-        values = np.abs([node.value for node in parameters(expr)])
-        precision = np.nan_to_num(values * np.sqrt(fisher_diagonal(expr, objective, total)), posinf=1e16)
+        precision = np.nan_to_num(_precisions(expr, objective, total), posinf=1e16)
     parameter_nats = np.log(np.maximum(precision, math.sqrt(12)) / math.sqrt(3)).sum()
     length = float(objective.neg_log_likelihood(total) + structure_nats(expr, language) + parameter_nats)
     if len(weak := np.flatnonzero(precision < math.sqrt(12))):
         # A parameter that cannot be told from zero is dropped, unless the formula cannot do without it.
         dropped = map_parameters(expr, lambda i, leaf: constant(0) if i in weak else leaf)
         try:
-            return min(length, _as_it_stands(language.simplified(dropped), objective, language))
+            dropped = language.simplified(dropped)
         except ArithmeticError:
-            pass
-    return length
+            return Description(length)
+        if (shorter := _as_it_stands(dropped, objective, language)).length < length:
+            return Description(shorter.length, shorter.reduced or dropped)
+    return Description(length)

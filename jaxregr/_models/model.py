@@ -15,7 +15,7 @@ from .._core.printer import node_count, to_text
 from .._fitting.linear import as_floats
 from .._io.documents import write_document
 from . import exports, plots, records, tables
-from .description import Language, description_length
+from .description import Language, describe
 from .diagnostics import Diagnostics, diagnose
 from .objective import Objective
 from .records import Reported, Scores
@@ -141,7 +141,7 @@ class Model:
     def description_length(self) -> float:
         """In nats; see docs/method.md."""
         given = self._scores.description_length
-        return description_length(self._expression, Objective(self._data), Language()) if given is None else given
+        return describe(self._expression, Objective(self._data), Language()).length if given is None else given
 
     def diagnostics(self) -> Diagnostics:
         """Tests of whether the residuals are Gaussian, independent and of constant variance."""

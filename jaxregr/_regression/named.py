@@ -73,8 +73,8 @@ def fit(
     for starts in _attempts(expr, objective, given, limits, seed, persist=steps is None and optimizers[-1] == GAUSS_NEWTON) if free.any() else ():
         sound = False
         for found, flat in sorted((polish(objective, start) for start in starts), key=lambda pair: distance(pair[0].params, given)):
-            margin = 1e-9 * abs(found.sse) * (1 if best.status == Status.CONVERGED else -1)
-            if found.sse + margin < best.sse:
+            margin = 1e-9 if best.status == Status.CONVERGED else -1e-9
+            if found.sse * (1 + np.sign(found.sse) * margin) < best.sse:
                 best, sound = found, found.status == Status.CONVERGED and not flat
         if sound:
             break

@@ -57,7 +57,7 @@ class Domain:
                 begin, end = line[:, step], line[:, step + 1]
                 seen.append(np.column_stack([2 * begin - end, 2 * end - begin]))
             values = evaluate(expr, np.hstack(seen[1:])).reshape(2, 2)
-            if not np.all(np.abs(values[1] - values[0]) < 0.003 * self._spread):
+            if not np.isfinite(values).all() or not np.all(np.abs(values[1] - values[0]) < 0.003 * self._spread):
                 return True
         return False
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import Expr, call, evaluate, is_number, map_parameters, nodes, parameter, sites, substitute, without_names
+from .._core.expression import Expr, call, columns_used, evaluate, is_number, map_parameters, nodes, parameter, sites, substitute, without_names
 from .._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
 from .._core.parser import parse
 from .._core.primitives import has_free_constant
@@ -32,6 +32,8 @@ _MIXES = ("s*v", "s/v", "s + v", "s - v", "s*(v + w)", "s/(v + w)")
 _SHAPES = ("v**2", "v**w", "exp(w*v)", "log(abs(v + w))", "1/(v + w)", "sin(w*v + u)", "(v + w)**2")
 _FEATURES = ("exp(-(u*(v + w))**2)", "1/(1 + (u*(v + w))**2)", "1/(1 + exp(u*(v + w)))", "v*exp(w*v)", "exp(w/v)")
 _FEATURES += ("exp(w*v)*sin(u*v + p)", "v/(v + w)")
+_CURVES = ("exp(w*v)", "1/(v + w)", "log(abs(v + w))", "v**w", "sin(w*v + u)", "1/(exp(w*v) + u)", "exp(w*(v + u)**2)")
+_CURVES += ("tanh(w*v)", "(v + w)**u")
 _JOINS = ("s + zero*v", "s*(1 + zero*v)", "s*v")
 
 
@@ -47,6 +49,14 @@ def _fill(text: str, subtree: Expr, other: Expr | None = None) -> Expr:
 
 def _redrawn(expr: Expr) -> Expr:
     return map_parameters(expr, lambda _, leaf: parameter(math.nan, leaf.name))
+
+
+def _cores(expr: Expr) -> list[Expr]:
+    """The innermost short subtree that combines the most variables, if any combines two."""
+    plain = [node for node in nodes(expr) if node.op in (ADD, SUB, MUL, DIV) and len(nodes(node)) <= 13]
+    counts = [len(columns_used(node)) for node in plain]
+    widest = [node for node, count in zip(plain, counts, strict=True) if count == max(2, *counts)]
+    return widest[-1:]
 
 
 class _Neighbour(NamedTuple):
@@ -83,13 +93,16 @@ class Growth:
         waiting = [c for c in members if "growth" not in c.done and 1 < c.nodes < MAX_NODES]
         if not waiting:
             return None
-        turn = self._visits.total() % 5
+        # Every other parent is a plain one.
+        turn, parity = divmod(self._visits.total() % 8, 2)
+        if parity == 0 and any(c.plain for c in waiting):
+            members, waiting = [c for c in members if c.plain], [c for c in waiting if c.plain]
         if turn == 1:
             return min(waiting, key=lambda c: (not c.regular, c.rough_length + 3 * self._visits[c.nodes]))
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
-        if turn in (0, 3):
+        if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.
-            price = (1 if turn else 1.5) * math.log(loss.max() / loss[size <= _READABLE].min()) / _READABLE
+            price = (1.5 if turn else 1) * math.log(loss.max() / loss[size <= _READABLE].min(initial=loss.max())) / _READABLE
             return min(waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self._visits[c.nodes] + 2 * (not c.regular)))
 
         def neglect(c: Candidate) -> tuple[float, float]:
@@ -128,6 +141,10 @@ class Growth:
                     yield _Neighbour(rebuild(change), 2)
                     if parent.nodes < 12:
                         yield _Neighbour(_redrawn(rebuild(change)), 3)
+            # The right combination of variables is often found long before the right function of it.
+            for core in _cores(node):
+                for text in _CURVES:
+                    yield _Neighbour(rebuild(_fill(f"p*{text} + q", core)), 6)
         for addition in self._additions(parent, pool):
             yield from (_Neighbour(_fill(text, inner, addition), 6) for text in _JOINS)
 

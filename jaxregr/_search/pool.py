@@ -8,12 +8,14 @@ import numpy as np
 from .._core.expression import Expr, columns_used, evaluate, parameters
 from .._core.normal_form import skeleton
 from .._core.printer import node_count
+from .._core.programs import encode
 from .._core.trees import Tree
-from .._models.description import description_length, structure_nats
+from .._models.description import describe, structure_nats
 from .domain import Domain
 from .problem import Problem
+from .skyline import Entries, skyline
 
-ADMISSION_WORK = 500  # for each node, in the fitter's units
+ADMISSION_WORK = 650  # for each node, in the fitter's units
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class Candidate:
     complexity: float
     complete: bool  # it has the required variables and few enough parameters; others may still lead to one that does
     regular: bool  # it has no pole in the data's range
+    plain: bool  # it has no function inside another
     rough_length: float
     length: float | None = None
     done: set[str] = field(default_factory=set)  # the proposers that have started from it
@@ -34,19 +37,6 @@ class Candidate:
     @property
     def eligible(self) -> bool:
         return self.complete and self.regular
-
-
-def skyline(first: np.ndarray, second: np.ndarray, loss: np.ndarray, depth: int, rivals: np.ndarray) -> np.ndarray:
-    """Which entries have fewer than `depth` of the `rivals` ahead of them in all of `first`, `second` and `loss`."""
-    order = np.lexsort((second, first, loss))
-    order = order[np.isfinite(loss[order])]
-    first, second, rivals, kept = first[order], second[order], rivals[order], np.zeros(len(loss), bool)
-    keys, groups = np.unique(first + 1j * second, return_inverse=True)
-    for group, key in enumerate(keys):
-        ahead = np.flatnonzero(rivals & (first <= key.real) & (second <= key.imag))
-        end = ahead[depth - 1] + 1 if len(ahead) >= depth else len(order)
-        kept[order[:end][groups[:end] == group]] = True
-    return kept
 
 
 class Pool:
@@ -62,44 +52,49 @@ class Pool:
     def members(self) -> list[Candidate]:
         return list(self._members.values())
 
-    def would_keep(self, first: np.ndarray, second: np.ndarray, loss: np.ndarray, depth: int, by_measure: bool = False) -> np.ndarray:
-        """Which of these fits, with their (nodes, parameters) or else their complexity, are near enough the front."""
-        rivals = [(c.complexity, 0, c.loss) if by_measure else (c.nodes, c.n_params, c.loss) for c in self.members if c.eligible]
-        old = np.array(rivals).reshape(-1, 3).T
-        both = (np.concatenate(pair) for pair in zip(old, (first, second, np.maximum(loss, self.problem.working.floor)), strict=True))
-        # New fits may yet prove ineligible or alike, so only every third one counts against the others.
-        counted = np.concatenate([np.ones(len(rivals), bool), np.argsort(np.argsort(loss)) % 3 == 2])
-        return skyline(*both, depth, counted)[len(rivals) :]  # type: ignore[call-arg]
+    def _entries(self, members: list[Candidate], by_measure: bool) -> Entries:
+        rows = [(c.complexity, 0, c.loss, 0) if by_measure else (c.nodes, c.n_params, c.loss, c.plain) for c in members]
+        return Entries(*np.array(rows, float).reshape(-1, 4).T)
 
-    def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
-        problem, language = self.problem, self.problem.language
+    def would_keep(self, new: Entries, depth: int, by_measure: bool = False) -> np.ndarray:
+        """Which of these fits are near enough the front. With `by_measure` their size is the user's complexity."""
+        old = self._entries([c for c in self.members if c.eligible], by_measure)
+        new = new._replace(loss=np.maximum(new.loss, self.problem.working.floor))
+        # New fits may yet prove ineligible or alike, so only every third one counts against the others.
+        counted = np.concatenate([np.ones(len(old.loss), bool), np.argsort(np.argsort(new.loss)) % 3 == 2])
+        return skyline(Entries(*map(np.concatenate, zip(old, new, strict=True))), depth, counted)[len(old.loss) :]
+
+    def appraise(self, expr: Expr, status: int, tree: Tree | None) -> Candidate | None:
+        """A fitted formula in its shortest form, with its scores; None if it is undefined or forbidden."""
+        problem, language, working = self.problem, self.problem.language, self.problem.working
         raw = language.with_inner(expr, self.domain.without_abs(language.inner(expr)))
-        self.problem.meter.work += ADMISSION_WORK * node_count(raw)
+        problem.meter.work += ADMISSION_WORK * node_count(raw)
         try:
             forms = [language.simplified(raw), raw]
         except ArithmeticError:
-            return
+            return None
         sizes = [(len(parameters(form)), node_count(language.inner(form))) for form in forms]
         (n_params, size), expr = min(zip(sizes, forms, strict=True), key=lambda pair: pair[0])
         inner = language.inner(expr)
-        loss = max(float(problem.working.total(evaluate(expr, problem.working.data.columns))), problem.working.floor)
-        key = skeleton(expr) + (f" {problem.complexity(inner, tree)}" if problem.complexity else "")
-        old = self._members.get(key)
-        if not math.isfinite(loss) or (old and old.loss <= loss * (1 + 1e-9)) or not problem.constraints.nests_legally(inner):
-            return
+        loss = max(float(working.total(evaluate(expr, working.data.columns))), working.floor)
+        if not math.isfinite(loss) or not problem.constraints.nests_legally(inner):
+            return None
         complexity = problem.complexity(inner, tree) if problem.complexity else size
         complete = problem.constraints.required <= columns_used(inner) and n_params <= problem.param_limit
         # Each parameter is priced as if it were an amplitude, which is near enough to choose what to price in full.
-        precision = math.log(max(self._signal / problem.working.variance(loss) / 3, 4)) / 2
-        rough = float(problem.working.neg_log_likelihood(loss)) + structure_nats(expr, language) + n_params * precision
-        regular = self.domain.is_regular(expr)
-        if old and old.regular and not regular:
-            key += " with a pole"
-            if key in self._members and self._members[key].loss <= loss:
+        precision = math.log(max(self._signal / float(working.variance(loss)) / 3, 4)) / 2
+        rough = float(working.neg_log_likelihood(loss)) + structure_nats(expr, language) + n_params * precision
+        regular, plain = self.domain.is_regular(expr), bool(encode([inner]).plain[0])
+        return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, plain, rough)
+
+    def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
+        if (new := self.appraise(expr, status, tree)) is None:
+            return
+        key = f"{skeleton(new.expr)} {new.complexity} {new.regular}"
+        if old := self._members.get(key):
+            if old.loss <= new.loss * (1 + 1e-9):
                 return
-        new = Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, rough)
-        if old and old.loss < 1.01 * loss:
-            new.done = set(old.done)
+            new.done = set(old.done) if old.loss < 1.01 * new.loss else set()
         if self._displaces_twins(new):
             self._members[key] = new
         if len(self._members) > 1.3 * self._trimmed_size:
@@ -121,12 +116,10 @@ class Pool:
         return True
 
     def _trim(self) -> None:
-        table = np.array([(c.nodes, c.n_params, c.loss, c.complexity, c.eligible) for c in self.members], float).T
-        size, n_params, loss, complexity, eligible = table
-        kept = np.zeros(len(loss), bool)
-        for axes in [(size, n_params), (complexity, 0 * size)]:
-            near = skyline(*axes, loss, self.depth, eligible > 0) & (eligible > 0)
-            kept |= near | skyline(*axes, loss, self.depth // 4, np.ones(len(loss), bool))
+        eligible, kept = np.array([c.eligible for c in self.members]), np.zeros(len(self._members), bool)
+        for by_measure in (False, True):
+            entries = self._entries(self.members, by_measure)
+            kept |= (skyline(entries, self.depth, eligible) & eligible) | skyline(entries, self.depth // 4)
         self._members = {key: c for (key, c), keep in zip(self._members.items(), kept, strict=True) if keep}
         self._trimmed_size = max(len(self._members), 100)
 
@@ -143,6 +136,6 @@ class Pool:
         shortlist = sorted(eligible, key=lambda c: c.rough_length)[: count + 2]
         for candidate in shortlist:
             if candidate.length is None:
-                candidate.length = description_length(candidate.expr, self.problem.working, self.problem.language)
+                candidate.length = describe(candidate.expr, self.problem.working, self.problem.language).length
                 self.problem.meter.work += 2 * ADMISSION_WORK * candidate.nodes
         return sorted(shortlist, key=lambda c: (c.length, c.nodes))[:count]

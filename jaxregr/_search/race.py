@@ -11,8 +11,9 @@ from .._core.trees import Tree
 from .._fitting.engine import SMALLEST_BANKS, Effort, Fitter
 from .._fitting.first_order import GAUSS_NEWTON
 from .._fitting.solution import Solution, Status
-from .pool import Pool, skyline
+from .pool import Pool
 from .problem import Problem
+from .skyline import Entries, skyline
 
 _FIRST_ORDER_FACTOR = 10  # iterations for each that Gauss–Newton would get
 _ENCODING_WORK = 35  # for each node, in the fitter's units
@@ -58,7 +59,7 @@ def optimise(fitter: Fitter, programs: Programs, effort: Effort, optimizers: Seq
 
 def race(proposal: Proposal, pool: Pool, seed: int) -> None:
     problem, programs = pool.problem, proposal.programs
-    sizes = programs.nodes - (problem.outer is not None)
+    sizes, plain = programs.nodes - (problem.outer is not None), programs.plain & problem.is_open
     # Tidying removes a few parameters, so candidates may have that many more than are allowed.
     affordable = programs.n_params <= problem.param_limit + 2
     if problem.max_size is None:  # a larger program would cost a compilation
@@ -77,20 +78,23 @@ def race(proposal: Proposal, pool: Pool, seed: int) -> None:
             values[chosen[better]], loss[chosen[better]] = found.params[better], found.sse[better]
             status[chosen[better]] = found.status[better]
 
+    def entries(chosen: np.ndarray) -> Entries:
+        return Entries(sizes[chosen], 0 * chosen, loss[chosen], plain[chosen])
+
     def leading(chosen: np.ndarray, share: float) -> np.ndarray:
         """The best for their size: small candidates must not be crowded out by large ones."""
         if problem.complexity or share >= 1 or not len(chosen):  # another measure could put any of them on the front
             return chosen[np.isfinite(loss[chosen])]
         depth = int(max(1.5 * proposal.depth, share * len(chosen) / len(np.unique(sizes[chosen]))))
-        return chosen[skyline(sizes[chosen], 0 * chosen, loss[chosen], depth, np.ones(len(chosen), bool))]
+        return chosen[skyline(entries(chosen), depth)]
 
     def near_front(chosen: np.ndarray, slack: float) -> np.ndarray:
         chosen = chosen[np.isfinite(loss[chosen])]
         # Simplifying may save a couple of nodes.
-        near = pool.would_keep(sizes[chosen] - 2, programs.n_params[chosen], loss[chosen] / slack, proposal.depth)
+        near = pool.would_keep(Entries(sizes[chosen] - 2, programs.n_params[chosen], loss[chosen] / slack, plain[chosen]), proposal.depth)
         if problem.complexity is not None:
             measures = [problem.complexity(problem.language.inner(proposal.write(i, values[i])), proposal.tree(i)) for i in chosen]
-            near |= pool.would_keep(np.array(measures), 0 * chosen, loss[chosen] / slack, proposal.depth, by_measure=True)
+            near |= pool.would_keep(Entries(np.array(measures), 0 * chosen, loss[chosen] / slack, 0 * chosen), proposal.depth, by_measure=True)
         return chosen[near]
 
     if (screening := proposal.screening) is None:
@@ -111,7 +115,7 @@ def race(proposal: Proposal, pool: Pool, seed: int) -> None:
     run(alive, proposal.fitter, Effort(60 if problem.max_size else 25, 1e-6))
     # The few that lead are worth the iterations that a narrow valley takes.
     slow = alive[status[alive] == Status.MAX_ITER]
-    run(slow[pool.would_keep(sizes[slow], 0 * slow, loss[slow], 1)], proposal.fitter, Effort(150, 1e-7))
+    run(slow[pool.would_keep(entries(slow)._replace(n_params=programs.n_params[slow]), 1)], proposal.fitter, Effort(150, 1e-7))
     alive = near_front(alive, slack=1)
     for i in alive[np.lexsort((alive, sizes[alive]))]:
         pool.admit(proposal.write(i, values[i]), int(status[i]), proposal.tree(i))

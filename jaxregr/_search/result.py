@@ -35,7 +35,7 @@ class SearchResult:
         return self.ranked[0]
 
     def top(self, n: int = 10) -> list[Model]:
-        """The best `n` by the selection criterion, on the front or not. About 30 are kept."""
+        """The best `n` by the selection criterion, on the front or not. Up to 50 are kept."""
         return self.ranked[: require_count(n, "n", 0)]
 
     def _table(self) -> Table:
@@ -69,9 +69,11 @@ class SearchResult:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the models and their training data as JSON, for `jaxregr.load`."""
+        models = list(dict.fromkeys([*self.ranked, *self.front]))
         body = {
-            "models": [model._record() for model in self.ranked],
-            "front": [self.ranked.index(model) for model in self.front],
+            "models": [model._record() for model in models],
+            "front": [models.index(model) for model in self.front],
+            "ranked": list(range(len(self.ranked))),
             "coverage": asdict(self.coverage),
             "stopped": self.stopped,
             "budget": self.budget,

@@ -1,14 +1,16 @@
 """The end of a search: the pool's best are fitted to all rows in float64, scored, ranked and told apart."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.expression import Expr, evaluate, with_names, with_values
+from .._core.normal_form import skeleton
 from .._core.programs import encode
 from .._fitting.engine import Effort
 from .._fitting.solution import Status
-from .._models.description import description_length
+from .._models.description import describe
 from .._models.model import Model
 from .._models.objective import Objective
 from .._models.records import Scores
@@ -18,7 +20,7 @@ from .problem import Problem
 from .race import optimise
 
 CRITERIA = ("description_length", "aic", "bic", "holdout")
-KEPT = 30  # models by the criterion, beside those on the front
+KEPT = 50  # models by the criterion, beside those on the front
 
 
 class Selection(NamedTuple):
@@ -28,8 +30,9 @@ class Selection(NamedTuple):
 
 class _Finalist(NamedTuple):
     model: Model
-    candidate: Candidate
     score: float
+    ranks: bool
+    stand_in: Candidate | None
     sample: np.ndarray  # its predictions on the working rows
 
 
@@ -51,41 +54,46 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
         return c.rough_length if criterion == CRITERIA[0] else _penalised(criterion, problem.working, c.loss, c.n_params)
 
     # Many rows make each finalist dear.
-    count = int(np.clip(2e6 / len(final.data), 8, 2 * KEPT))
+    count = int(np.clip(2e6 / len(final.data), 8, KEPT + 30))
     favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:count]
     chosen = list(dict.fromkeys([*favourites, *pool.front(members), *pool.front(eligible)]))
-    finalists = []
-    for candidate, expr, status in zip(chosen, *_refitted(problem, final, chosen, refit), strict=True):
-        loss = float(final.total(evaluate(expr, final.data.columns)))
-        if np.isfinite(loss):
-            model = _model(problem, final, candidate, expr, status)
-            score = model.description_length if criterion == CRITERIA[0] else _penalised(criterion, final, loss, candidate.n_params)
-            regular = candidate in eligible and (pool.domain.is_regular(expr) or not candidate.regular)
-            score = (early_score(candidate) if held_out else score) if regular else np.inf
-            finalists.append(_Finalist(model, candidate, score, evaluate(expr, problem.working.data.columns)))
-    finalists.sort(key=lambda f: (round(f.score, 6), f.model.description_length, f.model.complexity))
+
+    def judged(candidates: list[Candidate]) -> Iterator[_Finalist]:
+        for candidate, expr, status in zip(candidates, *_refitted(problem, final, candidates, refit), strict=True):
+            if np.isfinite(loss := float(final.total(evaluate(expr, final.data.columns)))):
+                length, reduced = describe(expr, final, problem.language)
+                shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
+                model = scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
+                score = early_score(candidate) if held_out else _penalised(criterion, final, loss, candidate.n_params)
+                # Its description length is that of the formula without its weak parameters, which is ranked instead.
+                stand_in = pool.appraise(reduced, status, candidate.tree) if reduced and criterion == CRITERIA[0] else None
+                stand_in = stand_in if stand_in and stand_in.eligible else None
+                ranks = not stand_in and pool.domain.is_regular(expr)
+                sample = evaluate(expr, problem.working.data.columns)
+                yield _Finalist(model, length if criterion == CRITERIA[0] else score, ranks, stand_in, sample)
+
+    finalists = list(judged(chosen))
+    stand_ins = {skeleton(f.stand_in.expr): f.stand_in for f in finalists if f.stand_in}
+    known = {skeleton(c.expr) for c in chosen}
+    finalists += judged([c for key, c in stand_ins.items() if key not in known])
+    if not finalists:
+        raise ValueError("no model that was tried is finite on every row")
+    finalists.sort(key=lambda f: (not f.ranks, round(f.score, 6), f.model.description_length, f.model.complexity))
     distinct = _distinct(finalists, problem.working)
     front: list[Model] = []
     for model in sorted((f.model for f in distinct), key=lambda model: (model.complexity, model.loss)):
         if not front or (model.loss < front[-1].loss * (1 - 1e-9) and front[-1].loss > final.floor):
             front.append(model)
-    ranked = [f.model for rank, f in enumerate(distinct) if rank < KEPT or f.model in front]
-    return Selection(front, ranked)
+    return Selection(front, [f.model for f in distinct if f.ranks or f is distinct[0]][:KEPT])
 
 
 def _refitted(problem: Problem, final: Objective, chosen: list[Candidate], refit: bool) -> tuple[list[Expr], list[int]]:
     expressions, statuses = [c.expr for c in chosen], [c.status for c in chosen]
-    if not refit:
+    if not refit or not chosen:
         return expressions, statuses
     effort = Effort(int(np.clip(1e6 / len(final.data), 6, 200)), 1e-13)
     found = optimise(problem.fitter_for(final), encode(expressions), effort, problem.optimizers[-1:])
     return list(map(with_values, expressions, found.params)), found.status.tolist()
-
-
-def _model(problem: Problem, final: Objective, candidate: Candidate, expr: Expr, status: int) -> Model:
-    length = description_length(expr, final, problem.language)
-    shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
-    return scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:

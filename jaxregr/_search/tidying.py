@@ -19,7 +19,7 @@ def _roundings(value: float, is_exponent: bool) -> list[float]:
         found = set()
         for form in (form for limit in (1, 4, 12, 128) for form in simple_forms(value, limit) if form.ratio):
             rarity = (abs(form.ratio.numerator) * form.ratio.denominator) ** 1.5 * 20 ** abs(form.pi_power)
-            if abs(form.value / value - 1) < (0.08 / rarity if rarity < 170 else 1e-7):
+            if abs(form.value / value - 1) < (0.08 / rarity if rarity < 60 else min(1e-7, 1e-3 / rarity)):
                 found.add(form.value)
     else:
         found = set()
@@ -64,7 +64,8 @@ class Tidying:
         problem, language = self.problem, self.problem.language
         leaders = pool.leaders(5 if problem.max_size else 2)
         front = pool.front() if problem.max_size or leaders[0].loss > problem.working.floor else pool.front()[-1:]
-        waiting = [c for c in dict.fromkeys([*leaders, *front]) if "tidying" not in c.done]
+        plain = pool.front([c for c in pool.members if c.plain])[-2:] if problem.is_open else []
+        waiting = [c for c in dict.fromkeys([*leaders, *plain, *front]) if "tidying" not in c.done]
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
         room = 0 if problem.max_size and problem.complexity else 40
         chosen = [c for i, c in enumerate(waiting) if i == 0 or sum(c.nodes for c in waiting[: i + 1]) <= room]

@@ -1,0 +1,71 @@
+"""The command line's grammar."""
+
+import argparse
+from typing import NoReturn
+
+from .. import __version__
+from .._search.selection import CRITERIA
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name.strip(), float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER") from None
+
+
+def build_parser() -> argparse.ArgumentParser:
+    reading = _Parser(add_help=False)
+    reading.add_argument("--inputs", nargs="+", metavar="COLUMN", help="by name, or by position from 1 (default: all the others)")
+    reading.add_argument("--decimal", choices=".,", metavar="MARK", help="'.' or ',', for a file that does not show which")
+    reading.add_argument("--sheet", help="for a workbook with several")
+    reading.add_argument("--dropna", action="store_true", help="leave out rows with missing values")
+
+    training = _Parser(add_help=False)
+    training.add_argument("file", help="CSV, TSV, whitespace-separated text or xlsx")
+    training.add_argument("--target", required=True, metavar="COLUMN", help="the column to explain")
+    training.add_argument("--sigma", metavar="COLUMN", help="the standard deviation of each target value")
+    training.add_argument("--loss", default="squared", help="squared, huber, soft_l1, cauchy, absolute or poisson")
+    training.add_argument("--seed", type=int, default=0)
+    training.add_argument("--save", metavar="FILE", help="save it as JSON, for predict and show")
+
+    showing = _Parser(add_help=False)
+    showing.add_argument("--json", action="store_true", help="write one JSON object to standard output")
+    showing.add_argument("--plot", metavar="FILE", help="draw the best model over the data (.png, .pdf, .svg, .eps)")
+
+    parser = _Parser(prog="jaxregr", description="Find the formula behind data.")
+    parser.add_argument("--version", action="version", version=f"jaxregr {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    search = commands.add_parser("search", parents=[training, reading, showing], help="search for formulas")
+    search.add_argument("--primitives", nargs="+", default=["parametric"], metavar="NAME", help="parametric, arithmetic, or names")
+    search.add_argument("--max-size", type=int, metavar="N", help="fit every tree of up to N vertices, and no others")
+    search.add_argument("--time-limit", type=float, metavar="SECONDS")
+    search.add_argument("--budget", type=int, metavar="N", help="the work to do, as an earlier run reported it")
+    search.add_argument("--outer", metavar="FUNCTION", help="fit target = FUNCTION(f), and search for f")
+    search.add_argument("--criterion", choices=CRITERIA, default=CRITERIA[0])
+    search.add_argument("--require", nargs="+", default=[], metavar="COLUMN", help="columns that every model must use")
+    search.add_argument("--max-params", type=int, metavar="N")
+
+    fit = commands.add_parser("fit", parents=[training, reading, showing], help="fit one model (linear, unless one is named)")
+    fit.add_argument("model", nargs="?", metavar="FORMULA", help="such as 'a*exp(-k*x)'")
+    kind = fit.add_mutually_exclusive_group()
+    kind.add_argument("--formula", help="the same, as an option")
+    kind.add_argument("--degree", type=int, metavar="N", help="a polynomial")
+    kind.add_argument("--basis", nargs="+", metavar="FORMULA", help="a weighted sum of these")
+    fit.add_argument("--start", nargs="+", type=_assignment, default=[], metavar="NAME=NUMBER")
+
+    predict = commands.add_parser("predict", parents=[reading], help="apply a saved model, or a saved search's best")
+    predict.add_argument("saved")
+    predict.add_argument("file")
+    predict.add_argument("--json", action="store_true", help="write one JSON object, not CSV")
+
+    show = commands.add_parser("show", parents=[showing], help="show a saved model or search")
+    show.add_argument("saved")
+    return parser

@@ -1,0 +1,122 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from jaxregr._cli.main import main
+
+ROWS = [(0.5, 2.25), (1.5, 4.0), (2.5, 6.5), (1200.5, 2402.0)]
+LINE = np.polyfit(*zip(*ROWS, strict=True), 1)[::-1]
+PLANETS = Path(__file__).parent.parent / "examples/planets.csv"
+
+
+def table(header="x,y", row="{},{}", end="\n", decimal="."):
+    return end.join([header, *(row.format(*(str(value).replace(".", decimal) for value in pair)) for pair in ROWS), ""])
+
+
+@pytest.fixture
+def run(capsys, tmp_path):
+    def run(command, content, *options):
+        (path := tmp_path / "data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return main([command, str(path), *options]), *capsys.readouterr()
+
+    return run
+
+
+FILES = {
+    "clean": table(),
+    "tabs": table("x\ty", "{}\t{}"),
+    "aligned": table("   x     y", "{:>8}  {:>8}"),
+    "semicolons": table("x;y", "{};{}", decimal=","),
+    "quoted decimal commas": table('"x","y"', '"{}","{}"', decimal=","),
+    "thousands": table("x;y", "{};{}", decimal=",").replace("1200", "1.200").replace("2402", "2 402"),
+    "bom and crlf": table(end="\r\n").encode("utf-8-sig"),
+    "excel unicode text": table("x\ty", "{}\t{}", "\r\n").encode("utf-16"),
+    "empty rows": "\n,\n" + table(end="\n\n") + ",\n",
+    "title": "Run 7, second try\n\n" + table(),
+    "metadata": "Samples,4\n" + table(),
+    "comments": "# made by hand\n" + table().replace("1.5,", "# a remark, 3\n1.5,"),
+    "commented header": table("# x y", "{} {}"),
+    "units": table("x,y\ns,m"),
+    "footnote": table() + "Source: the logbook\n",
+    "case and spaces": table(" X , Y ", " {} , {} "),
+    "row numbers and labels": table(",name,x,y", "7,Ann,{},{}"),
+    "trailing delimiters": table("x,y,", "{},{},"),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_files_as_people_save_them(name, run):
+    status, out, err = run("fit", FILES[name], "--target", "y", "--json")
+    assert status == 0, err
+    assert list(json.loads(out)["best"]["params"].values()) == pytest.approx(LINE)
+
+
+def test_a_headerless_file_by_position(run):
+    _, out, _ = run("fit", table("", "{1} {0}"), "--target", "1", "--json", "--formula", "a + b*x", "--start", "a=1", "b=1")
+    assert list(json.loads(out)["best"]["params"].values()) == pytest.approx(LINE)
+
+
+def test_a_workbook(tmp_path, capsys):
+    book = openpyxl.Workbook()
+    for row in [("Results",), (), ("x", "y"), *ROWS]:
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    assert main(["fit", str(tmp_path / "data.xlsx"), "--target", "Y", "--json"]) == 0
+    assert list(json.loads(capsys.readouterr().out)["best"]["params"].values()) == pytest.approx(LINE)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("x;y\n1,234;2,500\n3,100;4,250\n", "line 2, x: '1,234' is ambiguous"),
+        (table().replace("2.25", ""), "line 2, y: '' is a missing value"),
+        (table().replace("2.25", "2.2S"), "line 2, y: '2.2S' is not a number"),
+        (table().replace("6.5", "6.5,1"), "line 4 has 3 cells"),
+        (table("x;y", "{};{}").replace("6.5", "6,5"), "decimal mark"),
+        (table("name,x,y", "A,{},{}") + "Total,1205,2414.75\n", "line 6 is a summary"),
+        (table("x,y", "{} kg,{}"), "'0.5 kg' is not a number"),
+        (table("x,z"), "no column 'y': the columns are 'x', 'z'"),
+        (table("y,y"), "both called"),
+        ("", "no rows"),
+        (bytes(range(256)) * 4, "data.csv"),
+    ],
+    ids=range(11),
+)
+def test_errors_are_one_line_that_names_the_cause(content, cause, run):
+    status, out, err = run("fit", content, "--target", "y")
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert cause in err
+
+
+def test_ambiguity_and_gaps_can_be_settled_by_options(run):
+    _, out, _ = run("fit", "x;y\n1,000;2,500\n3,000;4,500\n5,000;\n", "--target", "y", "--decimal", ",", "--dropna", "--json")
+    assert list(json.loads(out)["best"]["params"].values()) == pytest.approx([1.5, 1])
+
+
+def test_search_save_show_plot_and_predict(tmp_path, capsys):
+    saved, picture = str(tmp_path / "orbits.json"), tmp_path / "orbits.png"
+    assert main(["search", str(PLANETS), "--target", "period", "--max-size", "2", "--save", saved, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert all({"formula", "sse"} <= set(entry) for entry in [report["best"], *report["front"]])
+    assert main(["show", saved, "--plot", str(picture)]) == 0
+    assert "distance" in capsys.readouterr().out
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    (tmp_path / "new.csv").write_text("Distance\n4\n9\n")
+    assert main(["predict", saved, str(tmp_path / "new.csv")]) == 0
+    assert list(map(float, capsys.readouterr().out.split()[1:])) == pytest.approx([8 * 365.25, 27 * 365.25], rel=0.01)
+
+
+def test_an_output_never_replaces_the_input(run, tmp_path):
+    assert run("fit", table(), "--target", "y", "--save", str(tmp_path / "data.csv"))[0] == 1
+    assert (tmp_path / "data.csv").read_text() == table()
+
+
+def test_a_missing_file_has_no_traceback(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    done = subprocess.run([sys.executable, "-m", "jaxregr", "search", "absent.csv", "--target", "y"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "jaxregr: error: absent.csv: No such file or directory\n")

@@ -1,0 +1,148 @@
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from oracles import by_numpy
+from scipy.optimize import least_squares, minimize
+
+import jaxregr as jr
+from jaxregr._core.parser import parse
+from jaxregr._core.programs import encode
+from jaxregr._fitting import engine, kernel
+from jaxregr._fitting.placement import Placement
+
+X = np.linspace(0.5, 3, 45)
+Y = 2.5 * np.exp(-0.8 * X) + 0.3 * X + 0.02 * np.random.default_rng(1).normal(size=45)
+FORMULAS = ["a*exp(b*x) + c*x", "a/(x + b) + c", "a*x**b", "(x + a)/(x*x + b)", "a + a*sin(b/x)", "sqrt(a*x + b)", "a*log(x + b)"]
+
+
+def scipy_sse(formula, start, x=X, y=Y):
+    fitted = least_squares(lambda p: by_numpy(formula, x=x, **dict(zip(start, p, strict=True))) - y, list(start.values()), xtol=1e-14, ftol=1e-14)
+    return 2 * fitted.cost
+
+
+@pytest.mark.parametrize("rows", [45, 700])
+def test_fits_are_minima_that_scipy_cannot_improve(rows, rng):
+    x = np.linspace(0.5, 3, rows)
+    y = 2.5 * np.exp(-0.8 * x) + 0.3 * x + 0.02 * rng.normal(size=rows)
+    fits = jr.fit_many(FORMULAS[:5], x, y)
+    for formula, model, sse in zip(FORMULAS, fits, fits.sse, strict=False):
+        assert sse == pytest.approx(model.sse, rel=1e-9)
+        assert sse == pytest.approx(scipy_sse(formula, dict(zip(model.param_names, model.params, strict=True)), x, y), rel=1e-6)
+    assert fits.sse[0] < 0.0006 * rows
+
+
+def test_given_starts_are_the_ones_used():
+    y = np.sin(9 * X)
+    starts = [{"w": 1.0}, {"w": [1.0, 8.8]}, {"w": np.array([2, 3, 9.1]), "a": 1}, {"w": 9.1}]
+    fits = jr.fit_many(["sin(w*x)", "sin(w*x)", "a*sin(w*x)", "a*sin(w*x)"], X, y, start=starts)
+    assert (fits.sse < 1e-20).tolist() == [False, True, True, True]
+    assert jr.fit_many(["a*x"], X, Y, start=[{"a": 2}], max_iter=0).sse[0] == pytest.approx(np.sum((2 * X - Y) ** 2))
+
+
+def test_an_invalid_formula_is_infinite_and_disturbs_nothing():
+    alone = jr.fit_many(["a*exp(b*x)"], X, Y, start=[{"a": 1, "b": 0}])
+    mixed = jr.fit_many(["a*log(x - 1)", "a*exp(b*x)", "sqrt(2 - x)", "x"], X, Y, start=[None, {"a": 1, "b": 0}, None, None])
+    assert mixed.sse.tolist() == [np.inf, alone.sse[0], np.inf, pytest.approx(np.sum((X - Y) ** 2))]
+    assert [model.status for model in mixed] == ["invalid", "converged", "invalid", "converged"]
+
+
+def test_a_formula_undefined_on_one_row_of_many_is_invalid():
+    x = np.arange(3000.0)
+    assert jr.fit_many(["a/(x - 1234)"], x, x).sse[0] == np.inf
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e20])
+def test_extreme_units(scale):
+    model = jr.fit_many(["a*exp(b*x) + c"], X * scale, (2 * np.exp(-0.8 * X) + 1) / scale)[0]
+    assert model.params == pytest.approx([2 / scale, -0.8 / scale, 1 / scale], rel=1e-8, abs=0)
+
+
+def test_sigma_weights_the_rows(rng):
+    sigma = rng.uniform(0.1, 2, len(X))
+    assert jr.fit_many(["a*x + b"], X, Y, sigma=sigma)[0].params == pytest.approx(np.polyfit(X, Y, 1, w=1 / sigma))
+
+
+@pytest.mark.parametrize("optimizer", ["adam", optax.adam(0.02), ["adam", "gauss-newton"]], ids=["name", "optax", "both"])
+def test_adam_reaches_the_same_minimum(optimizer):
+    start = {"a": 2.0, "b": -0.5, "c": 0.2}
+    fits = jr.fit_many(FORMULAS[:1], X, Y, start=[start], optimizer=optimizer, max_iter=3000)
+    assert fits.sse[0] == pytest.approx(scipy_sse(FORMULAS[0], start), rel=1e-3)
+
+
+@pytest.mark.parametrize("optimizer", ["gauss-newton", "adam"])
+def test_poisson_loss_gives_the_maximum_likelihood(optimizer, rng):
+    counts = rng.poisson(np.exp(1 + 0.8 * X))
+    expected = minimize(lambda p: np.sum(np.exp(p[0] + p[1] * X) - counts * (p[0] + p[1] * X)), [1, 1], tol=1e-10).x
+    fits = jr.fit_many(["exp(a + b*x)"], X, counts, loss="poisson", optimizer=optimizer)
+    assert fits[0].params == pytest.approx(expected, rel=2e-3)
+    assert fits.sse[0] == pytest.approx(np.sum(fits[0].residuals ** 2))
+
+
+def test_a_users_loss():
+    def pinball(y, prediction):
+        return jnp.maximum(0.8 * (y - prediction), 0.2 * (prediction - y))
+
+    assert jr.fit_many(["c"], X, X, loss=pinball)[0].params == pytest.approx([np.quantile(X, 0.8)], abs=0.06)
+
+
+def test_one_compilation_serves_every_shape_of_tree_and_many_row_counts():
+    jr.fit_many(FORMULAS, X, Y)
+    before = kernel._compilation.cache_info().misses
+    for rows in (7, 33, 1000):
+        x = np.linspace(0.5, 3, rows)
+        jr.fit_many(["a", "tanh(a*x)*cos(x + b) + c*x**3 + d*abs(x - e)"], x, np.sin(x))
+    assert kernel._compilation.cache_info().misses == before
+
+
+@pytest.mark.parametrize("rows", [30, 300])
+def test_the_gpu_form_agrees_with_the_cpu_form(rows, monkeypatch):
+    x = np.linspace(0.5, 3, rows)
+    fitter = engine.Fitter(x[None], 2.5 * np.exp(-0.8 * x) + 0.3 * x + 0.02 * np.sin(40 * x))
+    programs = encode([parse(formula, ["x"]) for formula in [*FORMULAS, "a*log(x - 1)", "x"]])
+    jobs = engine.drawn_jobs(programs, 8, np.arange(programs.size))
+
+    def solutions():
+        return [fitter.fit(programs, engine.Effort(steps, 1e-6, np.float32), jobs) for steps in (0, 2, 60)]
+
+    expected = solutions()
+    monkeypatch.setattr(engine, "current_placement", lambda *_: Placement((jax.devices()[0],), True, 1, lanes=2**13))
+    found = solutions()
+    np.testing.assert_allclose(found[0].params, expected[0].params, rtol=1e-4)
+    assert np.mean(np.isclose(found[1].sse, expected[1].sse, rtol=1e-2)) > 0.9
+    best = [engine.best_per_owner(solution[2], jobs.owner).sse for solution in (found, expected)]
+    np.testing.assert_allclose(*best, rtol=0.02)
+
+
+SWEEP = """
+import json, numpy as np, jax, jaxregr as jr
+x = np.linspace(0.5, 3, 40)
+result = jr.search(x, np.sin(2 * x) + x, "arithmetic", max_size=6)
+print(json.dumps([jax.device_count(), [(m.template, m.sse) for m in result.front]]))
+"""
+
+
+def test_the_models_found_do_not_depend_on_the_device_count(run_python):
+    (_, one), (count, four) = (json.loads(run_python(SWEEP, JAX_NUM_CPU_DEVICES=n, JAX_PLATFORMS="cpu")) for n in "14")
+    assert count == 4
+    assert [template for template, _ in four] == [template for template, _ in one]
+    assert [sse for _, sse in four] == pytest.approx([sse for _, sse in one])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"start": [{"q": 1}]}, "'q'"),
+        ({"start": [{}, {}]}, "one dict for each"),
+        ({"start": [{"a": [1, 2], "b": [1, 2, 3]}]}, "values for 'b'"),
+        ({"optimizer": "newton"}, "optimizer"),
+        ({"loss": "l3"}, "loss"),
+        ({"max_iter": -1}, "max_iter"),
+    ],
+)
+def test_bad_options_name_their_cause(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        jr.fit_many(["a*x + b"], X, Y, **options)
