@@ -48,20 +48,21 @@ def timed(function, repeats=1):
 
 def _on_a_free_core(free_cores, function, case):
     core = free_cores.get()
-    os.sched_setaffinity(0, {core})
+    os.sched_setaffinity(0, core)
     try:
         return function(case)
     finally:
         free_cores.put(core)
 
 
-def run_cases(name, function, cases, fresh=False):
+def run_cases(name, function, cases, fresh=False, whole_machine=False):
     """{case: function(case)}, each in a new process on a core of its own. Finished cases are kept for next time."""
     RESULTS.mkdir(exist_ok=True)
     log = RESULTS / f"{name}.jsonl"
     done = dict(map(json.loads, log.read_text().splitlines())) if log.exists() else {}
     pending = [case for case in cases if fresh or case not in done]
-    context, cores = multiprocessing.get_context("spawn"), os.sched_getaffinity(0)
+    context, available = multiprocessing.get_context("spawn"), os.sched_getaffinity(0)
+    cores = [available] if whole_machine else [{core} for core in available]
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with context.Manager() as manager, ProcessPoolExecutor(len(cores), context, max_tasks_per_child=1) as executor:
         free_cores = manager.Queue()

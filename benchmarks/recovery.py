@@ -97,10 +97,11 @@ def main():
     parser.add_argument("--time-limit", type=float, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--fresh", action="store_true", help="run finished laws again")
+    parser.add_argument("--whole-machine", action="store_true", help="one law at a time, as a GPU needs")
     options = parser.parse_args()
     laws = suite(options.suite)
     label = f"{options.suite}_noise{options.noise:g}_irrelevant{options.irrelevant}_{options.time_limit:g}s_seed{options.seed}"
-    results = run_cases(label, partial(run, options), options.laws or list(laws), options.fresh)
+    results = run_cases(label, partial(run, options), options.laws or list(laws), options.fresh, options.whole_machine)
     for name, result in results.items():
         if not result["recovered"]:
             print(f"missed {name} after {result['seconds']:.0f} s: {laws[name][0]}\n    {result['best']}")

@@ -15,6 +15,7 @@ from ._regression.basis import find_basis
 from ._regression.linear import fit_basis, fit_linear, fit_polynomial
 from ._regression.many import fit_many
 from ._regression.named import fit
+from ._search.planning import dry_run
 from ._search.result import SearchResult
 from ._search.search import search
 
@@ -30,6 +31,7 @@ __all__ = [
     "Status",
     "Tree",
     "compare",
+    "dry_run",
     "find_basis",
     "fit",
     "fit_basis",

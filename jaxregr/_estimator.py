@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._models.exports import optional
+from ._core.optional import optional
 from ._search.search import search
 
 base, validation = optional("sklearn.base", "sklearn"), optional("sklearn.utils.validation", "sklearn")

@@ -9,7 +9,7 @@ from ._core.primitives import Primitive
 from ._io.documents import read_document
 from ._models import records
 from ._models.model import Model
-from ._search.coverage import Coverage, SizeCoverage
+from ._search.coverage import Coverage
 from ._search.result import SearchResult
 
 
@@ -19,13 +19,15 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
     A custom primitive must be passed again only if NumPy's functions cannot express it.
     """
     document = read_document(path)
+    if document.get("kind") == "checkpoint":
+        raise ValueError(f"{path} is a checkpoint: pass it to the same search as checkpoint= to get its result")
     custom = {op.name: op for primitive in primitives for op in custom_operators(primitive.template)}
     try:
         data = records.to_data(document["data"])
         if document["kind"] == "model":
             return Model(*records.to_model(document["model"], data, custom))
         models = [Model(*records.to_model(record, data, custom)) for record in document["models"]]
-        coverage = Coverage([SizeCoverage(**record) for record in document["coverage"]["sizes"]], document["coverage"]["beyond"])
+        coverage = Coverage.from_record(document["coverage"])
         front, ranked = ([models[i] for i in document[name]] for name in ("front", "ranked"))
         return SearchResult(front, ranked, coverage, document["stopped"], document["budget"])
     except ValueError as error:

@@ -52,7 +52,7 @@ def test_functions_of_an_array_or_a_dict():
 
 
 @pytest.mark.parametrize("start", [[1, 1], None])
-def test_a_function_that_numpy_cannot_express(start):
+def test_a_function_that_numpy_cannot_express(start, tmp_path):
     def step(p, x):
         return p[0] * jax.scipy.special.erf(p[1] * x)
 
@@ -60,6 +60,8 @@ def test_a_function_that_numpy_cannot_express(start):
     assert np.abs(model.params) == pytest.approx([2, 0.7])
     assert model.predict([1.0]) == pytest.approx(2 * erf(0.7))
     assert np.isfinite([*model.stderr, model.description_length]).all()
+    with pytest.raises(ValueError, match="'step'"):
+        model.save(tmp_path / "model.json")
 
 
 @pytest.mark.parametrize("start", [START, None])

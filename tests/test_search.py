@@ -8,7 +8,7 @@ from oracles import by_numpy, printed_nodes
 from scipy.special import erf
 
 import jaxregr as jr
-from jaxregr._search import driver
+from jaxregr._search.race import Race
 
 X = np.linspace(0.5, 4, 60)
 NOISE = np.random.default_rng(3).normal(size=60)
@@ -150,14 +150,14 @@ def test_a_limit_too_short_for_anything_still_gives_the_simplest_models():
 
 
 def test_an_interrupt_keeps_what_was_found(monkeypatch):
-    race, calls = driver.race, itertools.count()
+    finish, calls = Race.finish, itertools.count()
 
     def interrupted(*arguments):
         if next(calls) == 12:
             raise KeyboardInterrupt
-        race(*arguments)
+        finish(*arguments)
 
-    monkeypatch.setattr(driver, "race", interrupted)
+    monkeypatch.setattr(Race, "finish", interrupted)
     result = jr.search(X, np.exp(-X) + 0.01 * NOISE)
     assert result.stopped == "interrupted"
     assert result.best.sse < 0.02

@@ -52,6 +52,9 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument("--criterion", choices=CRITERIA, default=CRITERIA[0])
     search.add_argument("--require", nargs="+", default=[], metavar="COLUMN", help="columns that every model must use")
     search.add_argument("--max-params", type=int, metavar="N")
+    search.add_argument("--checkpoint", metavar="FILE", help="save progress there, and resume from it")
+    search.add_argument("--scores", metavar="FILE", help="with --max-size, write every tree's loss as Parquet")
+    search.add_argument("--dry-run", action="store_true", help="with --max-size, count the trees and estimate the time")
 
     fit = commands.add_parser("fit", parents=[training, reading, showing], help="fit one model (linear, unless one is named)")
     fit.add_argument("model", nargs="?", metavar="FORMULA", help="such as 'a*exp(-k*x)'")

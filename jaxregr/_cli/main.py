@@ -13,11 +13,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from .. import Model, SearchResult, fit, fit_basis, fit_linear, fit_polynomial, load, search
+from .. import Model, SearchResult, dry_run, fit, fit_basis, fit_linear, fit_polynomial, load, search
 from .._core.expression import columns_used
+from .._core.optional import optional
 from .._io.documents import strict
 from .._io.sheets import Sheet, read_sheet
-from .._models.exports import optional
 from .arguments import build_parser
 
 
@@ -56,7 +56,7 @@ def _set_up_process() -> None:
 def _check_outputs(options: Namespace) -> None:
     """Before the work, so that none is lost."""
     source = Path(getattr(options, "file", None) or options.saved).resolve()
-    for target in filter(None, (getattr(options, name, None) for name in ("save", "plot"))):
+    for target in filter(None, (getattr(options, name, None) for name in ("save", "plot", "scores", "checkpoint"))):
         path = Path(target).resolve()
         if path == source or path.is_dir() or not os.access(path.parent, os.W_OK):
             raise ValueError(f"cannot write {target}: it is the input or a folder, or its folder is missing or read-only")
@@ -98,7 +98,10 @@ def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
 
 def _search(options: Namespace) -> None:
     data, required = _training_set(options)
-    names = "primitives", "max_size", "time_limit", "budget", "outer", "criterion", "max_params", "loss", "seed"
+    if options.dry_run:
+        plan = dry_run(data["X"], options.primitives, options.max_size)
+        return print(json.dumps(plan._asdict()) if options.json else plan)
+    names = "primitives", "max_size", "time_limit", "budget", "outer", "criterion", "max_params", "loss", "seed", "checkpoint", "scores"
     _report(search(**data, require=required, **{name: getattr(options, name) for name in names}), options)
 
 

@@ -17,6 +17,7 @@ class Operator:
     arity: int
     ufunc: str = ""
     custom: Callable[..., Any] | None = None
+    rowwise: bool = True  # False for a user's function of whole columns
 
     def on_device(self, *args: Any) -> Any:
         return (self.custom or getattr(jnp, self.ufunc))(*args)
@@ -32,7 +33,7 @@ class Operator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Operators are compared by identity, which a copy would lose.
-        return (Operator, (self.name, self.arity, "", self.custom)) if self.custom else (_built_in, (self.name,))
+        return (Operator, (self.name, self.arity, "", self.custom, self.rowwise)) if self.custom else (_built_in, (self.name,))
 
 
 VARIABLE, PARAMETER, CONSTANT = Operator("variable", 0), Operator("parameter", 0), Operator("constant", 0)
@@ -49,8 +50,8 @@ FUNCTIONS |= {name: Operator(name, 2, name) for name in ("arctan2", "maximum", "
 EXP, LOG, SQRT, SQUARE, ABS = (FUNCTIONS[name] for name in ("exp", "log", "sqrt", "square", "abs"))
 SIN, COS, TAN, TANH = (FUNCTIONS[name] for name in ("sin", "cos", "tan", "tanh"))
 
-_BUILT_IN = FUNCTIONS | {op.name: op for op in (VARIABLE, PARAMETER, CONSTANT, ADD, SUB, MUL, DIV, POW, NEG, IDENTITY)}
+BUILT_IN = FUNCTIONS | {op.name: op for op in (VARIABLE, PARAMETER, CONSTANT, ADD, SUB, MUL, DIV, POW, NEG, IDENTITY)}
 
 
 def _built_in(name: str) -> Operator:
-    return _BUILT_IN[name]
+    return BUILT_IN[name]

@@ -45,7 +45,7 @@ def node_count(expr: Expr) -> int:
     """The nodes of the printed formula: each number of either sign, variable, operator and call is one."""
     if expr.op is CONSTANT and not expr.value.is_integer():
         text = _constant(expr.value, None)[0].replace("**", "^")
-        return 1 + 2 * sum(map(text.count, "*/^"))
+        return 1 + 2 * sum(map(text.count, "*/^")) + text.startswith("-pi")
     if expr.op is NEG and is_number(expr.args[0]):
         return node_count(expr.args[0])
     # a + -b is printed as a - b.

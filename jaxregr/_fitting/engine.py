@@ -1,5 +1,6 @@
 """Fits batches of programs to one data set: packs them for the kernel, and keeps every core or device busy."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -108,6 +109,12 @@ class Fitter:
         weights = self._data[-1]
         return np.float32 if suits_float32(*self._data[:-2], self._data[-2] / weights) else np.float64
 
+    def metered(self, meter: Meter) -> "Fitter":
+        """The same fitter, counting its work elsewhere."""
+        other = copy.copy(self)
+        other.meter = meter
+        return other
+
     def fit_best(self, programs: Programs, effort: Effort, n_starts: Any = 1, seeds: Any = 0) -> Solution:
         """Each program's best fit from `n_starts` draws of its missing values."""
         jobs = drawn_jobs(programs, n_starts, seeds)
@@ -116,21 +123,18 @@ class Fitter:
     def fit(self, programs: Programs, effort: Effort, jobs: Jobs) -> Solution:
         """One solution for each job, as NumPy arrays. `jobs.owner` is sorted."""
         placement = current_placement(len(jobs.owner), effort.dtype)
-        share = placement.own_share(len(jobs.owner))
-        own = Jobs(*(field[share] for field in jobs))
         # Lanes cannot leave early, so they run a few iterations at a time, and only the unfinished go on.
         staged = placement.unrolled and effort.optimizer == GAUSS_NEWTON
         done = min(effort.max_iter, 10) if staged else effort.max_iter
-        solution = self._run(programs, effort._replace(max_iter=done), own, placement)
+        solution = self._run(programs, effort._replace(max_iter=done), jobs, placement)
         while done < effort.max_iter and len(rest := np.flatnonzero(solution.status == Status.MAX_ITER)):
             count = min(done, effort.max_iter - done)
-            again = Jobs(own.owner[rest], solution.params[rest], own.seed[rest])
+            again = Jobs(jobs.owner[rest], solution.params[rest], jobs.seed[rest])
             more = self._run(programs, effort._replace(max_iter=count), again, placement)
             for field, values in zip(solution, more._replace(iterations=more.iterations + done), strict=True):
                 field[rest] = values
             done += count
-        solution = placement.gather(solution, len(jobs.owner))
-        self.meter.work += float(self._costs(programs, effort)[jobs.owner] @ (solution.iterations + 2))
+        self.meter.work += float(np.round(np.sum(self._costs(programs, effort)[jobs.owner] * (solution.iterations + 2))))
         return solution
 
     def prepare(self, programs: Programs, effort: Effort) -> Any:
@@ -180,8 +184,13 @@ class Fitter:
         return self._tables[key]
 
     def _run(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
-        if not len(jobs.owner):
-            return Solution(jobs.start, np.zeros(0), np.zeros(0, np.int32), np.zeros(0, np.int32))
+        while True:
+            try:
+                return self._call_kernel(programs, effort, jobs, placement)
+            except jax.errors.JaxRuntimeError as error:
+                placement = placement.after_failure(error)
+
+    def _call_kernel(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
         bucket, rows = self._bucket(programs, effort, placement), self._rows(effort)
         kernel, table = compiled(bucket), self._table(bucket, rows)
         linked, order = _link(programs, bucket)

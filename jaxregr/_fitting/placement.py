@@ -1,5 +1,6 @@
-"""Where a batch runs: which devices, in which form of the kernel, on how many threads and hosts."""
+"""Where a batch runs: which devices, in which form of the kernel, and on how many threads."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,9 @@ T = TypeVar("T")
 
 # Fewer fits than this cannot repay an accelerator's compilation for their shape.
 _ACCELERATOR_JOBS = 20_000
+_BYTES_PER_LANE = 2048  # if nothing were fused
+_FEWEST_LANES = 2**11
+_lanes: dict[tuple[Any, ...], int] = {}
 
 
 class Placement(NamedTuple):
@@ -30,11 +34,20 @@ class Placement(NamedTuple):
         finally:
             executor.shutdown(cancel_futures=True)
 
-    def own_share(self, n_jobs: int) -> slice:
-        return slice(None)
+    def after_failure(self, error: Exception) -> "Placement":
+        """Half the batch, from now on, if the device ran out of memory. Any other error is raised."""
+        if "RESOURCE_EXHAUSTED" not in str(error) or self.lanes <= _FEWEST_LANES:
+            raise error
+        _lanes[self.devices] = min(_lanes.get(self.devices, self.lanes), self.lanes // 2)
+        return self._replace(lanes=_lanes[self.devices])
 
-    def gather(self, solution: T, n_jobs: int) -> T:
-        return solution
+
+def lanes_for(devices: tuple[Any, ...]) -> int:
+    """Enough to fill the device, and no more than its memory holds."""
+    if devices not in _lanes:
+        memory = (devices[0].memory_stats() or {}).get("bytes_limit", 2**33)
+        _lanes[devices] = min(2**23, 2 ** int(math.log2(memory / _BYTES_PER_LANE)))
+    return _lanes[devices]
 
 
 def usable_cores() -> int:
@@ -48,7 +61,7 @@ def current_placement(n_jobs: int, dtype: type) -> Placement:
         cpu_allowed = "cpu" in (jax.config.jax_platforms or "cpu")  # type: ignore[attr-defined]
         if (dtype is np.float32 and n_jobs >= _ACCELERATOR_JOBS) or not cpu_allowed:
             # The second thread packs the next call while the device runs.
-            return Placement(devices, unrolled=True, threads=2, lanes=2**22)
+            return Placement(devices, unrolled=True, threads=2, lanes=lanes_for(devices))
         devices = (jax.local_devices(backend="cpu")[0],)
     return Placement(devices, unrolled=False, threads=usable_cores())
 

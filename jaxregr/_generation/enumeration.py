@@ -40,10 +40,26 @@ def tree_counts(primitives: Sequence[Primitive], n_variables: int, max_size: int
     return counts
 
 
+def extrapolated(distinct: Sequence[int], max_size: int) -> list[int]:
+    """Counts of distinct trees continued to `max_size`. Odd and even sizes grow apart, so each follows its own."""
+    counts = list(distinct)
+    while len(counts) < max_size:
+        counts.append(counts[-2] ** 2 // max(counts[-4], 1))
+    return counts
+
+
 def practical_size(primitives: Sequence[Primitive], n_variables: int) -> int:
     """The largest size whose distinct models fit in a few gigabytes. Few arithmetic trees are distinct."""
     limit = 2e9 if equivalence.has_arithmetic(primitives) else 1e8
     return sum(total <= limit for total in itertools.accumulate(tree_counts(primitives, n_variables, MAX_SIZE)))
+
+
+def require_practical(primitives: Sequence[Primitive], n_variables: int, max_size: int) -> None:
+    largest = practical_size(primitives, n_variables)
+    if max_size > largest:
+        count = f"{float(sum(tree_counts(primitives, n_variables, min(max_size, MAX_SIZE)))):.2g}"
+        count = count if max_size <= MAX_SIZE else f"more than {count}"
+        raise ValueError(f"max_size={max_size} means {count} trees; the largest practical size here is {largest}")
 
 
 class Enumeration:

@@ -5,8 +5,10 @@ import math
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 FORMAT_VERSION = 1
 
@@ -20,15 +22,16 @@ def strict(value: Any) -> Any:
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def write_document(path: str | os.PathLike, kind: str, body: dict[str, Any]) -> None:
-    text = json.dumps({"format": "jaxregr", "version": FORMAT_VERSION, "kind": kind, **strict(body)}, allow_nan=False)
+@contextmanager
+def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole."""
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: its folder does not exist")
+    if not target.parent.is_dir() or target.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: it is a folder, or its folder does not exist")
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
-        with draft.open("x", encoding="utf-8") as file:
-            file.write(text + "\n")
+        with draft.open("xb") as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
@@ -36,6 +39,12 @@ def write_document(path: str | os.PathLike, kind: str, body: dict[str, Any]) -> 
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_document(path: str | os.PathLike, kind: str, body: dict[str, Any]) -> None:
+    text = json.dumps({"format": "jaxregr", "version": FORMAT_VERSION, "kind": kind, **strict(body)}, allow_nan=False)
+    with replacing(path) as file:
+        file.write(f"{text}\n".encode())
 
 
 def read_document(path: str | os.PathLike) -> dict[str, Any]:

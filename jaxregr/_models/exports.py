@@ -1,6 +1,5 @@
 """A formula as LaTeX, sympy and standalone NumPy code. Users' column names stay text in each."""
 
-import importlib
 import keyword
 import operator
 import re
@@ -11,19 +10,13 @@ from .._core.data import Variables
 from .._core.exact import exact_form
 from .._core.expression import Expr, columns_used, custom_operators, nodes
 from .._core.operators import ABS, ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SQRT, SUB, VARIABLE
+from .._core.optional import optional
 from .._core.printer import to_text
 
 _GREEK = set("alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega".split())  # noqa: SIM905
 _LATEX_FUNCTIONS = {"sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "exp", "log"}
 _LATEX_TEXT = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ ", "-": r"\text{-}", "<": "<{}", "`": "'"}
 _LATEX_TEXT |= {character: "\\" + character for character in "_%$#&{}"} | {"|": r"\vert "}
-
-
-def optional(module: str, extra: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(f"this needs {module.split('.')[0]}: install jaxregr with its [{extra}] extra") from error
 
 
 def _latex_name(label: str) -> str:

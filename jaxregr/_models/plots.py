@@ -9,7 +9,7 @@ import numpy as np
 from .._core.expression import Expr, evaluate
 from .._core.operators import VARIABLE
 from .._core.printer import to_text
-from .exports import optional
+from .._core.optional import optional
 
 if TYPE_CHECKING:
     from .model import Model

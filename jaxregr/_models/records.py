@@ -63,6 +63,8 @@ def of_model(
     if status == "invalid":
         raise ValueError("an invalid model has no fit to save")
     custom = {op.name: op for op in custom_operators(expr)}
+    if whole := [name for name, op in custom.items() if not op.rowwise]:
+        raise ValueError(f"NumPy's functions cannot express {whole[0]!r}, so the model cannot be saved; keep its params")
     record = {"formula": to_text(expr), **_of_expression(expr), "status": status, **scores._asdict()}
     parse(record["formula"], data.names, FUNCTIONS | custom)  # what could not be read back is not written
     return record | {

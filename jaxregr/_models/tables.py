@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._core.expression import evaluate, parameters, with_values
 from .._core.printer import to_text
-from .exports import optional
+from .._core.optional import optional
 
 if TYPE_CHECKING:
     from .model import Model

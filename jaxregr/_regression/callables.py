@@ -23,7 +23,7 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
         return result[:, 0] if result.shape[1:] == (1,) else result
 
     leaves = [*(variable(i, label) for i, label in enumerate(data.names)), *weights]
-    whole = call(Operator(name if usable_name(name) and name not in data.names else "function", len(leaves), custom=of_columns), *leaves)
+    whole = call(Operator(name if usable_name(name) and name not in data.names else "function", len(leaves), custom=of_columns, rowwise=False), *leaves)
     trial = np.linspace(0.6, 1.4, count) if count else None
     try:
         expected = evaluate(whole, data.columns, trial)

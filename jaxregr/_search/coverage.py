@@ -1,7 +1,10 @@
 """How much of the space of trees a search went through."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+import numpy as np
 
 from .._models.tables import Table
 
@@ -10,7 +13,7 @@ from .._models.tables import Table
 class SizeCoverage:
     size: int
     generated: int  # all the trees of this size, equivalent ones included
-    distinct: int = 0  # the different models among them; only those met so far, unless `complete`
+    distinct: int = 0  # the different models among them; only those tried so far, unless `complete`
     fitted: int = 0
     failed: int = 0  # no start was finite on every row, or it has more parameters than are allowed
     complete: bool = False
@@ -27,6 +30,17 @@ class Coverage:
     def complete_size(self) -> int:
         """Every distinct tree up to this size was tried."""
         return next((record.size - 1 for record in self.sizes if not record.complete), len(self.sizes))
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Coverage":
+        return cls([SizeCoverage(**size) for size in record["sizes"]], record["beyond"])
+
+    def record(self, generated: Sequence[int], fitted: np.ndarray, last: bool) -> None:
+        """Count a batch of size `len(generated)`. Smaller sizes that had no batch had no new tree."""
+        self.sizes += [SizeCoverage(i + 1, generated[i], complete=True) for i in range(len(self), len(generated))]
+        size = self.sizes[-1]
+        size.distinct, size.fitted, size.complete = size.distinct + len(fitted), size.fitted + int(fitted.sum()), last
+        size.failed = size.distinct - size.fitted
 
     def __len__(self) -> int:
         return len(self.sizes)

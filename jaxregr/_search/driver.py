@@ -14,10 +14,12 @@ from .._core.printer import to_text
 from .._core.programs import encode
 from .._fitting.engine import Effort
 from .._fitting.solution import Status
+from .._io.scores import ScoreFile
 from .growth import Growth
+from .pipeline import Hosts, screened_ahead
 from .pool import Pool
 from .problem import Problem
-from .race import Proposal, propose, race
+from .race import Proposal, Race, propose
 from .sweep import Sweep
 from .terms import TermSearch
 from .tidying import Tidying
@@ -34,38 +36,44 @@ class Proposer(Protocol):
 class Driver:
     """The order of its steps depends on the work done and never on the clock, so a budget replays a timed run."""
 
-    def __init__(self, problem: Problem, timed: bool) -> None:
-        self.problem, self.steps = problem, 0
+    def __init__(self, problem: Problem, hosts: Hosts, scores: ScoreFile | None = None) -> None:
+        self.problem, self._hosts, self.steps = problem, hosts, 0
         self.pool = Pool(problem, depth=40 if problem.max_size else 16)
-        self.sweep, self._tidying = Sweep(problem, timed), Tidying(problem)
+        self.sweep, self.growth, self.terms = Sweep(problem, scores), Growth(problem), TermSearch(problem)
         several = len(problem.variables) > 1
-        self._shares: dict[Proposer, float] = {self._tidying: 0.15, self.sweep: 0.15 if several else 0.25}
+        self._shares: dict[str, tuple[Proposer, float]] = {"tidying": (Tidying(problem), 0.15)}
         if problem.max_size is None:
-            self._shares[Growth(problem)] = 0.6
+            self._shares |= {"sweep": (self.sweep, 0.15 if several else 0.25), "growth": (self.growth, 0.6)}
         if problem.is_open and not problem.outer:
-            self._shares[TermSearch(problem)] = 1.0 if several else 0.06
-        self._spent = dict.fromkeys(self._shares, 0.0)
+            self._shares["terms"] = self.terms, 1.0 if several else 0.06
+        self.spent = dict.fromkeys(self._shares, 0.0)
 
     @property
     def work(self) -> int:
         return int(self.problem.meter.work / WORK_PER_UNIT)
 
-    def run(self, budget: float, deadline: float, show: Callable[["Driver"], None]) -> str:
+    def run(self, budget: float, deadline: float, after_step: Callable[["Driver"], None]) -> str:
         """Returns why it ended."""
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
-        simplest = self._admit_simplest()
+        simplest = self._admit_simplest() if self.steps == 0 else []
+        ahead = screened_ahead(self.sweep, self.pool, self._hosts) if problem.max_size else None
         try:
             while not compilation.done() and time.monotonic() < deadline:
                 wait([compilation], min(0.1, deadline - time.monotonic()))
-            while self.work < budget and time.monotonic() < deadline:
+            while self.work < budget and not self._hosts.any(time.monotonic() >= deadline):
                 if self.steps == 0:
                     self._race(propose(problem, simplest, n_starts=16, depth=10))
+                elif ahead and (race := next(ahead, None)):
+                    race.finish(self.pool)
                 elif ending := self._step():
                     return ending
-                show(self)
+                after_step(self)
         except KeyboardInterrupt:
             return "interrupted"
+        finally:
+            if ahead:
+                ahead.close()
         return "budget" if self.work >= budget else "time_limit"
 
     def _admit_simplest(self) -> list[Expr]:
@@ -89,25 +97,25 @@ class Driver:
     def _race(self, proposal: Proposal | None) -> None:
         self.steps += 1
         if proposal is not None:
-            race(proposal, self.pool, (self.problem.seed * 1_000_003 + self.steps) * 2**18 % 2**44)
+            race = Race(self.problem, proposal, self.steps)
+            race.screen()
+            race.finish(self.pool)
 
     def _step(self) -> str | None:
         ending = None if self.problem.max_size else self._reason_to_stop()
-        if self.problem.max_size and self.sweep.coverage.complete_size < self.problem.max_size:
-            order: list[Proposer] = [self.sweep, self._tidying]
-        else:
-            order = [self._tidying] if ending else sorted(self._shares, key=lambda p: self._spent[p] / self._shares[p])
-            # A new leader is often one rounding away from the law.
-            if "tidying" not in self.pool.leaders(1)[0].done and self._spent[self._tidying] < 100 + 0.3 * self.work:
-                order.insert(0, self._tidying)
-        for proposer in order:
+        order = ["tidying"] if ending else sorted(self._shares, key=lambda name: self.spent[name] / self._shares[name][1])
+        # A new leader is often one rounding away from the law.
+        if "tidying" not in self.pool.leaders(1)[0].done and self.spent["tidying"] < 100 + 0.3 * self.work:
+            order.insert(0, "tidying")
+        for name in order:
             before = self.problem.meter.work
-            proposal = proposer.propose(self.pool)
-            if proposal is not None:
+            if proposal := self._shares[name][0].propose(self.pool):
                 self._race(proposal)
-                self._spent[proposer] += (self.problem.meter.work - before) / WORK_PER_UNIT
-                self.sweep.coverage.beyond += proposal.programs.size * (proposer is not self.sweep)
+                self.spent[name] += (self.problem.meter.work - before) / WORK_PER_UNIT
+                self.sweep.coverage.beyond += proposal.programs.size * (name != "sweep")
                 return None
+        if not ending:
+            self.sweep.close_coverage()
         return ending or "complete"
 
     def _reason_to_stop(self) -> str | None:

@@ -26,7 +26,7 @@ _MAX_NODES_PROPOSED = 24_000  # in one step, which keeps it short
 # the neighbour starts as good as its parent; the other parameters' starts are drawn.
 _GENTLE_WRAPS = ("s + zero", "one*s", "s**one", "s/(1 + zero*s)", "s + zero*s**2", "s*exp(zero*s)")
 _WRAPS = ("exp(w*s)", "log(abs(s + w))", "sin(w*s + u)", "1/(s + w)", "(s + w)**2", "abs(s)**w", "tanh(w*s)")
-_WRAPS += ("sqrt(s)", "log(abs(s))", "1/s", "s**2", "exp(s)", "sin(s)", "w**s")
+_WRAPS += ("sqrt(s)", "log(abs(s))", "1/s", "s**2", "exp(s)", "sin(s)")
 _GENTLE_MIXES = ("s + zero*v", "s + zero/v", "s*(1 + zero*v)", "s/(1 + zero*v)", "s*exp(zero*v)", "s*v**zero")
 _MIXES = ("s*v", "s/v", "s + v", "s - v", "s*(v + w)", "s/(v + w)")
 _SHAPES = ("v**2", "v**w", "exp(w*v)", "log(abs(v + w))", "1/(v + w)", "sin(w*v + u)", "(v + w)**2")
@@ -66,22 +66,22 @@ class _Neighbour(NamedTuple):
 
 class Growth:
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._visits = problem, Counter[int]()
+        self.problem = problem
+        self.visits = Counter[int]()  # how many parents there have been of each size
         self._leaves = list(dict.fromkeys([*problem.variables, *problem.centred_variables]))
         self._condensed = CondensedRows(problem)
-        self._rng = np.random.default_rng(problem.seed)
 
     def propose(self, pool: Pool) -> Proposal | None:
         if (parent := self._next_parent(pool)) is None:
             return None
         parent.done.add("growth")
-        self._visits[parent.nodes] += 1
+        self.visits[parent.nodes] += 1
         language = self.problem.language
         inner = language.inner(parent.expr)
         found = [_Neighbour(_redrawn(inner), 24)]
         found += self._open_moves(inner, parent, pool) if self.problem.is_open else self._primitive_moves(inner)
         # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
-        order = np.lexsort((self._rng.permutation(len(found)), [1 < neighbour.n_starts < 4 for neighbour in found]))
+        order = np.lexsort((np.random.default_rng([self.problem.seed, self.visits.total()]).permutation(len(found)), [1 < neighbour.n_starts < 4 for neighbour in found]))
         found = [found[i] for i in np.sort(order[: _MAX_NODES_PROPOSED // (parent.nodes + 4)])]
         expressions = [language.with_inner(parent.expr, neighbour.expr) for neighbour in found]
         n_starts = np.array([neighbour.n_starts for neighbour in found])
@@ -94,20 +94,20 @@ class Growth:
         if not waiting:
             return None
         # Every other parent is a plain one.
-        turn, parity = divmod(self._visits.total() % 8, 2)
+        turn, parity = divmod(self.visits.total() % 8, 2)
         if parity == 0 and any(c.plain for c in waiting):
             members, waiting = [c for c in members if c.plain], [c for c in waiting if c.plain]
         if turn == 1:
-            return min(waiting, key=lambda c: (not c.regular, c.rough_length + 3 * self._visits[c.nodes]))
+            return min(waiting, key=lambda c: (not c.regular, c.rough_length + 3 * self.visits[c.nodes]))
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
         if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.
             price = (1.5 if turn else 1) * math.log(loss.max() / loss[size <= _READABLE].min(initial=loss.max())) / _READABLE
-            return min(waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self._visits[c.nodes] + 2 * (not c.regular)))
+            return min(waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self.visits[c.nodes] + 2 * (not c.regular)))
 
         def neglect(c: Candidate) -> tuple[float, float]:
             ahead = np.count_nonzero((size <= c.nodes) & (loss < c.loss))
-            return ahead + 2 * (not c.regular) + self._visits[c.nodes] / 2 + max(c.nodes - _READABLE, 0), c.nodes
+            return ahead + 2 * (not c.regular) + self.visits[c.nodes] / 2 + max(c.nodes - _READABLE, 0), c.nodes
 
         return min(waiting, key=neglect)
 

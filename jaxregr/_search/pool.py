@@ -43,14 +43,14 @@ class Pool:
     def __init__(self, problem: Problem, depth: int) -> None:
         self.problem, self.depth = problem, depth
         self.domain = Domain(problem.working.data)
-        self._members: dict[str, Candidate] = {}
-        self._trimmed_size = 100
+        self.by_key: dict[str, Candidate] = {}
+        self.trimmed_size = 100
         working = problem.working
         self._signal = float(np.sum((working.data.y / working.noise) ** 2))
 
     @property
     def members(self) -> list[Candidate]:
-        return list(self._members.values())
+        return list(self.by_key.values())
 
     def _entries(self, members: list[Candidate], by_measure: bool) -> Entries:
         rows = [(c.complexity, 0, c.loss, 0) if by_measure else (c.nodes, c.n_params, c.loss, c.plain) for c in members]
@@ -91,13 +91,13 @@ class Pool:
         if (new := self.appraise(expr, status, tree)) is None:
             return
         key = f"{skeleton(new.expr)} {new.complexity} {new.regular}"
-        if old := self._members.get(key):
+        if old := self.by_key.get(key):
             if old.loss <= new.loss * (1 + 1e-9):
                 return
             new.done = set(old.done) if old.loss < 1.01 * new.loss else set()
         if self._displaces_twins(new):
-            self._members[key] = new
-        if len(self._members) > 1.3 * self._trimmed_size:
+            self.by_key[key] = new
+        if len(self.by_key) > 1.3 * self.trimmed_size:
             self._trim()
 
     def _displaces_twins(self, new: Candidate) -> bool:
@@ -107,21 +107,21 @@ class Pool:
             simpler = a.nodes <= b.nodes and a.complexity <= b.complexity and a.n_params <= b.n_params
             return simpler and a.rough_length <= b.rough_length + 1e-3 and a.eligible >= b.eligible
 
-        twins = {key: old for key, old in self._members.items() if abs(old.loss - new.loss) <= 1e-7 * new.loss}
+        twins = {key: old for key, old in self.by_key.items() if abs(old.loss - new.loss) <= 1e-7 * new.loss}
         if any(covers(old, new) for old in twins.values()):
             return False
         for key, old in twins.items():
             if covers(new, old):
-                del self._members[key]
+                del self.by_key[key]
         return True
 
     def _trim(self) -> None:
-        eligible, kept = np.array([c.eligible for c in self.members]), np.zeros(len(self._members), bool)
+        eligible, kept = np.array([c.eligible for c in self.members]), np.zeros(len(self.by_key), bool)
         for by_measure in (False, True):
             entries = self._entries(self.members, by_measure)
             kept |= (skyline(entries, self.depth, eligible) & eligible) | skyline(entries, self.depth // 4)
-        self._members = {key: c for (key, c), keep in zip(self._members.items(), kept, strict=True) if keep}
-        self._trimmed_size = max(len(self._members), 100)
+        self.by_key = {key: c for (key, c), keep in zip(self.by_key.items(), kept, strict=True) if keep}
+        self.trimmed_size = max(len(self.by_key), 100)
 
     def front(self, members: list[Candidate] | None = None) -> list[Candidate]:
         found: list[Candidate] = []

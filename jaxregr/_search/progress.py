@@ -5,6 +5,7 @@ import time
 import warnings
 from typing import Any
 
+from .._generation.enumeration import extrapolated
 from .driver import Driver
 
 
@@ -22,9 +23,10 @@ class Progress:
             with warnings.catch_warnings(action="ignore"):  # it asks for ipywidgets, and does well without
                 from tqdm.auto import tqdm
             self._bar = tqdm(total=1, leave=False, dynamic_ncols=True, bar_format="{percentage:3.0f}%|{bar:12}| {desc}")
-        tried = sum(record.fitted + record.failed for record in coverage.sizes)
+        tried = sum(record.distinct for record in coverage.sizes)
+        known = [record.distinct for record in coverage.sizes if record.complete]
         done = [driver.work / self._budget, elapsed / (self._time_limit or float("inf"))]
-        self._bar.n = min(1, max(*done, tried / driver.sweep.expected_total() if largest else 0))
+        self._bar.n = min(1, max(*done, tried / sum(extrapolated(known, largest)) if largest and len(known) > 4 else 0))
         rate = (tried + coverage.beyond) / elapsed
         self._bar.set_description_str(f"{elapsed:.0f} s, size {len(coverage)}, {rate:,.0f} models/s, best {driver.best_so_far()}")
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._core.expression import Expr, with_values
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
-from .._fitting.engine import SMALLEST_BANKS, Effort, Fitter
+from .._fitting.engine import SMALLEST_BANKS, Effort, Fitter, Meter
 from .._fitting.first_order import GAUSS_NEWTON
 from .._fitting.solution import Solution, Status
 from .pool import Pool
@@ -36,7 +36,7 @@ class Proposal(NamedTuple):
     n_starts: Any  # for the programs with values to draw
     screening: Screening | None = None
     depth: int = 2  # how far behind the pool's front a fit may be and still join it
-    report: Callable[[np.ndarray], None] | None = None  # told which programs had a finite fit
+    report: Callable[["Standing"], None] | None = None  # told the outcome
 
 
 def propose(problem: Problem, expressions: Sequence[Expr], tree: Tree | None = None, **options: Any) -> Proposal | None:
@@ -57,65 +57,96 @@ def optimise(fitter: Fitter, programs: Programs, effort: Effort, optimizers: Seq
     return solution
 
 
-def race(proposal: Proposal, pool: Pool, seed: int) -> None:
-    problem, programs = pool.problem, proposal.programs
-    sizes, plain = programs.nodes - (problem.outer is not None), programs.plain & problem.is_open
-    # Tidying removes a few parameters, so candidates may have that many more than are allowed.
-    affordable = programs.n_params <= problem.param_limit + 2
-    if problem.max_size is None:  # a larger program would cost a compilation
-        affordable &= (programs.n_params <= SMALLEST_BANKS.params) & (programs.length <= SMALLEST_BANKS.results)
-    alive, drawn = np.flatnonzero(affordable), np.isnan(programs.values).any(axis=1)
-    values, loss, status = programs.values.copy(), np.full(programs.size, np.inf), np.zeros(programs.size, int)
-    n_starts, seeds = np.broadcast_to(proposal.n_starts, programs.size), seed + np.arange(programs.size)
+class Standing(NamedTuple):
+    """Where each of a proposal's programs stands."""
 
-    def run(chosen: np.ndarray, fitter: Fitter, effort: Effort, fresh: int = 0) -> None:
-        """Go on from where each stands or, with `fresh` times its starts, keep the better of old and new."""
-        if len(chosen):
-            batch = programs.take(chosen) if fresh else programs.take(chosen)._replace(values=values[chosen])
-            optimizers = problem.optimizers if fresh else problem.optimizers[-1:]
-            found = optimise(fitter, batch, effort, optimizers, fresh * n_starts[chosen], seeds[chosen] + fresh * 2**50)
-            better = found.sse < loss[chosen] if fresh else np.ones(len(chosen), bool)
-            values[chosen[better]], loss[chosen[better]] = found.params[better], found.sse[better]
-            status[chosen[better]] = found.status[better]
+    values: np.ndarray
+    loss: np.ndarray  # on the rows that it was last fitted to
+    status: np.ndarray
+    fitted: np.ndarray  # some start was finite
+    alive: np.ndarray  # positions
+    work: np.ndarray  # spent on screening
 
-    def entries(chosen: np.ndarray) -> Entries:
-        return Entries(sizes[chosen], 0 * chosen, loss[chosen], plain[chosen])
 
-    def leading(chosen: np.ndarray, share: float) -> np.ndarray:
-        """The best for their size: small candidates must not be crowded out by large ones."""
-        if problem.complexity or share >= 1 or not len(chosen):  # another measure could put any of them on the front
-            return chosen[np.isfinite(loss[chosen])]
-        depth = int(max(1.5 * proposal.depth, share * len(chosen) / len(np.unique(sizes[chosen]))))
-        return chosen[skyline(entries(chosen), depth)]
+class Race:
+    def __init__(self, problem: Problem, proposal: Proposal, seed: int) -> None:
+        self.problem, self.proposal, programs = problem, proposal, proposal.programs
+        self._sizes, self._plain = programs.nodes - (problem.outer is not None), programs.plain & problem.is_open
+        self._seeds = (problem.seed * 1_000_003 + seed) % 2**30 * 2**20 + np.arange(programs.size)
+        # Tidying removes a few parameters, so candidates may have that many more than are allowed.
+        affordable = programs.n_params <= problem.param_limit + 2
+        if problem.max_size is None:  # a larger program would cost a compilation
+            affordable &= (programs.n_params <= SMALLEST_BANKS.params) & (programs.length <= SMALLEST_BANKS.results)
+        blank = np.full(programs.size, np.inf), np.zeros(programs.size, int), np.zeros(programs.size, bool)
+        self.standing = Standing(programs.values.copy(), *blank, np.flatnonzero(affordable), np.zeros(()))
 
-    def near_front(chosen: np.ndarray, slack: float) -> np.ndarray:
-        chosen = chosen[np.isfinite(loss[chosen])]
-        # Simplifying may save a couple of nodes.
-        near = pool.would_keep(Entries(sizes[chosen] - 2, programs.n_params[chosen], loss[chosen] / slack, plain[chosen]), proposal.depth)
-        if problem.complexity is not None:
-            measures = [problem.complexity(problem.language.inner(proposal.write(i, values[i])), proposal.tree(i)) for i in chosen]
-            near |= pool.would_keep(Entries(np.array(measures), 0 * chosen, loss[chosen] / slack, 0 * chosen), proposal.depth, by_measure=True)
-        return chosen[near]
+    def screen(self) -> None:
+        """The first rounds. They need nothing from the pool, so they can run ahead, or on another host."""
+        proposal, meter, (_, loss, _, fitted, alive, work) = self.proposal, Meter(), self.standing
+        whole, screening = proposal.fitter.metered(meter), proposal.screening
+        if screening is None:
+            self._run(alive, whole, Effort(6, 1e-4), fresh=1)
+        else:
+            sample, effort = screening.fitter.metered(meter), Effort(8, 1e-3, screening.dtype, screening.rows)
+            drawn = np.isnan(proposal.programs.values).any(axis=1)
+            self._run(alive, sample, effort, fresh=1)
+            if proposal.report:
+                # A tree that is defined for few values of its parameters needs more draws before it counts as failed.
+                self._run(alive[drawn[alive] & ~np.isfinite(loss[alive])], sample, effort, fresh=2)
+            fitted[:] = np.isfinite(loss)
+            alive, effort = self._leading(alive, screening.survivors), effort._replace(max_iter=15)
+            self._run(alive, sample, effort)
+            self._run(alive[drawn[alive]], sample, effort, fresh=3)
+            alive = self._leading(alive, 1 if screening.survivors >= 1 else 0.4)
+            self._run(alive, whole, Effort(4, 1e-4))
+        self.standing = self.standing._replace(alive=alive, work=work + meter.work)
 
-    if (screening := proposal.screening) is None:
-        run(alive, proposal.fitter, Effort(6, 1e-4), fresh=1)
-    else:
-        effort = Effort(8, 1e-3, screening.dtype, screening.rows)
-        run(alive, screening.fitter, effort, fresh=1)
+    def finish(self, pool: Pool) -> None:
+        """Fit to convergence those that could join the pool, and offer them to it."""
+        proposal, (values, _, status, _, alive, work) = self.proposal, self.standing
+        self.problem.meter.work += float(work)
+        alive = self._near_front(pool, alive, slack=1.2)
+        self._run(alive, proposal.fitter, Effort(60 if self.problem.max_size else 25, 1e-6))
+        # The few that lead are worth the iterations that a narrow valley takes.
+        slow = alive[status[alive] == Status.MAX_ITER]
+        self._run(slow[pool.would_keep(self._entries(slow), 1)], proposal.fitter, Effort(150, 1e-7))
+        alive = self._near_front(pool, alive, slack=1)
+        for i in alive[np.lexsort((alive, self._sizes[alive]))]:
+            pool.admit(proposal.write(i, values[i]), int(status[i]), proposal.tree(i))
         if proposal.report:
-            # A tree that is defined for few values of its parameters needs more draws before it counts as failed.
-            run(alive[drawn[alive] & ~np.isfinite(loss[alive])], screening.fitter, effort, fresh=2)
-            proposal.report(np.isfinite(loss))
-        alive, effort = leading(alive, screening.survivors), effort._replace(max_iter=15)
-        run(alive, screening.fitter, effort)
-        run(alive[drawn[alive]], screening.fitter, effort, fresh=3)
-        alive = leading(alive, 1 if screening.survivors >= 1 else 0.4)
-        run(alive, proposal.fitter, Effort(4, 1e-4))
-    alive = near_front(alive, slack=1.2)
-    run(alive, proposal.fitter, Effort(60 if problem.max_size else 25, 1e-6))
-    # The few that lead are worth the iterations that a narrow valley takes.
-    slow = alive[status[alive] == Status.MAX_ITER]
-    run(slow[pool.would_keep(entries(slow)._replace(n_params=programs.n_params[slow]), 1)], proposal.fitter, Effort(150, 1e-7))
-    alive = near_front(alive, slack=1)
-    for i in alive[np.lexsort((alive, sizes[alive]))]:
-        pool.admit(proposal.write(i, values[i]), int(status[i]), proposal.tree(i))
+            proposal.report(self.standing)
+
+    def _run(self, chosen: np.ndarray, fitter: Fitter, effort: Effort, fresh: int = 0) -> None:
+        """Go on from where each stands or, with `fresh` times its starts, keep the better of old and new."""
+        if not len(chosen):
+            return
+        (values, loss, status, *_), batch = self.standing, self.proposal.programs.take(chosen)
+        if fresh:
+            n_starts = fresh * np.broadcast_to(self.proposal.n_starts, len(loss))[chosen]
+            found = optimise(fitter, batch, effort, self.problem.optimizers, n_starts, self._seeds[chosen] + fresh * 2**50)
+        else:
+            found = optimise(fitter, batch._replace(values=values[chosen]), effort, self.problem.optimizers[-1:])
+        better = found.sse < loss[chosen] if fresh else np.ones(len(chosen), bool)
+        for standing, new in zip((values, loss, status), found, strict=False):
+            standing[chosen[better]] = new[better]
+
+    def _entries(self, chosen: np.ndarray) -> Entries:
+        return Entries(self._sizes[chosen], self.proposal.programs.n_params[chosen], self.standing.loss[chosen], self._plain[chosen])
+
+    def _leading(self, chosen: np.ndarray, share: float) -> np.ndarray:
+        """The best for their size: small candidates must not be crowded out by large ones."""
+        if self.problem.complexity or share >= 1 or not len(chosen):  # another measure could put any on the front
+            return chosen[np.isfinite(self.standing.loss[chosen])]
+        depth = int(max(1.5 * self.proposal.depth, share * len(chosen) / len(np.unique(self._sizes[chosen]))))
+        return chosen[skyline(self._entries(chosen)._replace(n_params=0 * chosen), depth)]
+
+    def _near_front(self, pool: Pool, chosen: np.ndarray, slack: float) -> np.ndarray:
+        problem, proposal, chosen = self.problem, self.proposal, chosen[np.isfinite(self.standing.loss[chosen])]
+        entries = self._entries(chosen)
+        # Simplifying may save a couple of nodes.
+        near = pool.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
+        if problem.complexity is not None:
+            formulas = (problem.language.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
+            measures = np.array([problem.complexity(expr, proposal.tree(i)) for expr, i in zip(formulas, chosen, strict=True)])
+            near |= pool.would_keep(Entries(measures, 0 * chosen, entries.loss / slack, 0 * chosen), proposal.depth, by_measure=True)
+        return chosen[near]

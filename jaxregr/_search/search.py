@@ -1,6 +1,7 @@
 """`search`: checks the request, runs the driver and selects."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,9 +13,12 @@ from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree, resolve_complexity
 from .._fitting.first_order import resolve_optimizers
 from .._fitting.losses import Loss
-from .._generation.enumeration import MAX_SIZE, practical_size, tree_counts
+from .._generation.enumeration import require_practical
+from .._io.scores import ScoreFile
 from .._models.objective import Objective
+from .checkpoint import Checkpoint, fingerprint
 from .driver import DEFAULT_BUDGET, Driver
+from .pipeline import Hosts
 from .problem import Constraints, Outer, Problem
 from .progress import Progress
 from .result import SearchResult
@@ -41,6 +45,9 @@ def search(
     forbid: Sequence[tuple[str, str]] = (),
     max_params: int | None = None,
     budget: int | None = None,
+    checkpoint: str | os.PathLike | None = None,
+    scores: str | os.PathLike | None = None,
+    distributed: bool = False,
     dropna: bool = False,
     progress: bool | None = None,
 ) -> SearchResult:
@@ -60,7 +67,7 @@ def search(
     if n_variables > MAX_VARIABLES:
         raise ValueError(f"X has {n_variables} columns; a search takes at most {MAX_VARIABLES}")
     if max_size is not None:
-        _require_practical(chosen, n_variables, require_count(max_size, "max_size"))
+        require_practical(chosen, n_variables, require_count(max_size, "max_size"))
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
     seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)
@@ -78,24 +85,35 @@ def search(
         max_size,
         seed,
     )
-    driver, bar = Driver(problem, timed=time_limit is not None or budget is not None), Progress(progress, allowance, time_limit)
+    if (scores is not None or distributed) and max_size is None:
+        raise ValueError("scores and distributed are for exhaustive searches: give max_size")
+    if scores is not None and checkpoint is not None:
+        raise ValueError("scores cannot be resumed from a checkpoint: give one or the other")
+    identity = fingerprint(problem, complexity)
+    hosts = Hosts.agreeing_on(identity) if distributed else Hosts()
+    score_file = ScoreFile(scores) if scores is not None and hosts.rank == 0 else None
+    driver, bar = Driver(problem, hosts, score_file), Progress(progress, allowance, time_limit)
+    saver = None if checkpoint is None else Checkpoint(checkpoint, identity, driver, writes=hosts.rank == 0)
+
+    def after_step(driver: Driver) -> None:
+        bar.show(driver)
+        if saver:
+            saver.save_if_due()
+
     # What selecting will take, which grows with the rows.
     reserve = min(seconds / 3, 0.4 + 4e-5 * len(whole.data))
     try:
-        stopped = driver.run(allowance, began + seconds - reserve, bar.show)
+        stopped = driver.run(allowance, began + seconds - reserve, after_step)
     finally:
         bar.close()
+        if score_file:
+            score_file.close()
+    # An interrupted step is half done, so the last whole one stands.
+    if saver and stopped in ("budget", "time_limit"):
+        saver.save()
     work = driver.work
     front, ranked = select(driver.pool, whole, criterion, held_out, refit=driver.steps > 0)
     return SearchResult(front, ranked, driver.sweep.coverage, stopped, work)
-
-
-def _require_practical(primitives: Sequence[Primitive], n_variables: int, max_size: int) -> None:
-    largest = practical_size(primitives, n_variables)
-    if max_size > largest:
-        count = f"{float(sum(tree_counts(primitives, n_variables, min(max_size, MAX_SIZE)))):.2g}"
-        count = count if max_size <= MAX_SIZE else f"more than {count}"
-        raise ValueError(f"max_size={max_size} means {count} trees; the largest practical size here is {largest}")
 
 
 def _hold_out(whole: Objective, seed: int) -> tuple[Objective, Objective]:

@@ -1,5 +1,6 @@
 """Proposes every distinct superposition of the primitives, size by size."""
 
+import itertools
 from collections.abc import Iterator
 from functools import partial
 
@@ -8,41 +9,59 @@ import numpy as np
 from .._core.expression import Expr, call, evaluate, parameter
 from .._core.operators import ADD, MUL
 from .._core.primitives import has_free_constant
-from .._fitting.engine import BLOCK, Fitter
+from .._fitting.engine import BLOCK, Effort, Fitter, Meter
 from .._fitting.placement import has_accelerator
 from .._generation.enumeration import enumeration_of, practical_size, tree_counts
 from .._generation.forest import ARGUMENT
-from .coverage import Coverage, SizeCoverage
+from .._io.scores import ScoreFile
+from .coverage import Coverage
 from .pool import Pool
 from .problem import Problem
-from .race import Proposal, Screening
+from .race import Proposal, Screening, Standing
 
-_ENUMERATION_WORK = 300  # for each tree, in the fitter's units
+ENUMERATION_WORK = 300  # for each tree, in the fitter's units
+
+
+def starts_for(n_params: np.ndarray, generated: int, exhaustive: bool) -> np.ndarray:
+    """Small sizes have few trees, so each can have more."""
+    draws = 3 if exhaustive else 2 if generated < 1000 else 1
+    return np.clip(draws * n_params, 4, 16) * (4 if exhaustive and generated < 3000 else 1)
 
 
 class Sweep:
-    def __init__(self, problem: Problem, timed: bool) -> None:
-        self.problem, self.coverage = problem, Coverage()
+    def __init__(self, problem: Problem, scores: ScoreFile | None = None) -> None:
+        self.problem, self.coverage, self._scores = problem, Coverage(), scores
+        self.finished = 0  # proposals; a resumed search skips that many
         self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
         # Short steps keep to a time limit and share the budget evenly; long ones keep a device busy.
-        self._batch = 2**17 if has_accelerator() else 16_384 if problem.max_size and not timed else 512
+        self._batch = 2**15 if has_accelerator() else 2048 if problem.max_size else 512
         self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
             self._wrapper = problem.with_outer(call(ADD, call(MUL, parameter(), ARGUMENT), parameter()))
             if all(primitive.n_params or primitive.name == "mul" for primitive in problem.primitives):
                 self._normalise()
-        self._proposals = self._all_sizes()
+        self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
+        self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
+        self._proposals = self._remaining()
 
     def propose(self, pool: Pool) -> Proposal | None:
         return next(self._proposals, None)
 
-    def expected_total(self) -> float:
-        """About how many distinct trees there are up to `max_size`, from the growth over the sizes done."""
-        counts = [record.distinct for record in self.coverage.sizes if record.complete]
-        while 4 <= len(counts) < (self.problem.max_size or 0):
-            counts.append(counts[-2] ** 2 // max(counts[-4], 1))
-        return sum(counts) if len(counts) >= (self.problem.max_size or 0) else np.inf
+    def _remaining(self) -> Iterator[Proposal]:
+        yield from itertools.starmap(self._proposal, itertools.islice(self._batches(), self.finished, None))
+
+    def _batches(self) -> Iterator[tuple[np.ndarray, bool]]:
+        """Trees of one size, and whether they are its last."""
+        for size in range(1, self._largest + 1):
+            waiting = np.zeros((0, size), np.int16)
+            for chunk in self._enumeration.chunks(size):
+                waiting = np.concatenate([waiting, chunk.rows])
+                while len(waiting) > self._batch:
+                    yield waiting[: self._batch], False
+                    waiting = waiting[self._batch :]
+            if len(waiting):
+                yield waiting, True
 
     def _normalise(self) -> None:
         """Weights can absorb any units, so trees are fitted at unit scale, where float32 and the draws work best."""
@@ -59,45 +78,34 @@ class Sweep:
         expr = self._enumeration.alphabet.expression(rows[i], self._leaves, values.tolist(), self._wrapper)
         return expr if self._unit == 1 else call(MUL, parameter(self._unit), expr)
 
-    def _all_sizes(self) -> Iterator[Proposal]:
-        problem, n_variables = self.problem, len(self.problem.variables)
-        largest = problem.max_size or practical_size(problem.primitives, n_variables)
-        for size, generated in enumerate(tree_counts(problem.primitives, n_variables, largest), 1):
-            record = SizeCoverage(size, generated)
-            self.coverage.sizes.append(record)
-            waiting = np.zeros((0, size), np.int16)
-            for chunk in self._enumeration.chunks(size):
-                waiting = np.concatenate([waiting, chunk.rows])
-                record.distinct += len(chunk.rows)
-                while len(waiting) > self._batch:
-                    yield self._proposal(waiting[: self._batch], record, last=False)
-                    waiting = waiting[self._batch :]
-            if len(waiting):
-                yield self._proposal(waiting, record, last=True)
-            else:
-                record.complete = True
-
-    def _proposal(self, rows: np.ndarray, record: SizeCoverage, last: bool) -> Proposal:
+    def _proposal(self, rows: np.ndarray, last: bool) -> Proposal:
         problem, alphabet, names = self.problem, self._enumeration.alphabet, self.problem.objective.data.names
-        programs = alphabet.programs(rows, self._wrapper)
-        problem.meter.work += _ENUMERATION_WORK * len(rows)
+        programs, size = alphabet.programs(rows, self._wrapper), rows.shape[1]
+        generated = self._counts[size - 1]
 
-        def report(fitted: np.ndarray) -> None:
-            record.fitted += int(fitted.sum())
-            record.failed += int((~fitted).sum())
-            record.complete = last
+        def report(standing: Standing) -> None:
+            self.finished += 1
+            problem.meter.work += ENUMERATION_WORK * len(rows)
+            self.coverage.record(self._counts[:size], standing.fitted, last)
+            if self._scores:
+                at_best = self.fitter.metered(Meter()).fit_best(programs._replace(values=np.nan_to_num(standing.values)), Effort(0, 0))
+                trees = [str(alphabet.tree(row, names)) for row in rows]
+                self._scores.add(size, trees, programs.n_params, np.where(standing.fitted, at_best.sse, np.inf))
 
         # Float32 is twice as fast on a CPU, but must repay a second compilation.
-        large = record.generated > 20_000 and (problem.max_size or has_accelerator())
-        few = record.generated < (600 if problem.max_size else 100)
-        draws = 3 if problem.max_size else 2 if record.generated < 1000 else 1
+        large = generated > 20_000 and (self._counts[-1] > 200_000 if problem.max_size else has_accelerator())
+        few = generated < (600 if problem.max_size else 100)
         return Proposal(
             programs,
             write=partial(self._write, rows),
             tree=lambda i: alphabet.tree(rows[i], names) if problem.max_size else None,
             fitter=self.fitter,
-            n_starts=np.clip(draws * programs.n_params, 4, 16) * (4 if problem.max_size and record.generated < 3000 else 1),
+            n_starts=starts_for(programs.n_params, generated, bool(problem.max_size)),
             screening=Screening(self.fitter, BLOCK, self.fitter.screening_dtype if large else np.float64, 1 if few else 0.1),
             depth=20 if problem.max_size else 3,
             report=report,
         )
+
+    def close_coverage(self) -> None:
+        """Once there are no more proposals: the last sizes may have had no tree that was new."""
+        self.coverage.record(self._counts, np.zeros(0, bool), last=True)

@@ -46,13 +46,16 @@ def relevant_columns(columns: np.ndarray, y: np.ndarray) -> list[int]:
 
 class TermSearch:
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._steps = problem, self._all_steps()
+        self.problem, self._steps = problem, enumerate(self._all_steps())
+        self.finished = 0  # steps; a resumed search skips that many
 
     def propose(self, pool: Pool) -> Proposal | None:
-        for formulas, work in self._steps:
-            self.problem.meter.work += 1.6 * work
-            if formulas:
-                return propose(self.problem, formulas, n_starts=1)
+        for number, (formulas, work) in self._steps:
+            if number >= self.finished:
+                self.finished += 1
+                self.problem.meter.work += work
+                if formulas:
+                    return propose(self.problem, formulas, n_starts=1)
         return None
 
     def _all_steps(self) -> Iterator[Step]:

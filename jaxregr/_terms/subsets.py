@@ -48,7 +48,7 @@ class Regression:
         kept, columns = _independent_parts(features, terms.nats, weights.astype(np.float32), base.astype(np.float32))
         self._features, self._kept, self._columns = features, kept, columns
         self._fixed, self._weights, self._raw_target, self._write = fixed, weights, target, terms.write
-        self._nats, self.rows, self.work = terms.nats[kept], len(target), 8.0 * features.size / 100
+        self._nats, self.rows, self.work = terms.nats[kept], len(target), 0.15 * features.size
         self._width = 64 if self.rows <= 64 else MAX_ROWS
         self._seeds = [(i,) for i in np.flatnonzero(kept < n_seeds).tolist()]
         handicap = np.where(kept < n_seeds, 1e30, np.exp(2 * self._nats / self.rows)).astype(np.float32)
@@ -146,7 +146,7 @@ class Regression:
             results = jax.device_get([_best_partners(*block, on_device, remaining) for block in blocks[first:]])
             scores, places = (np.hstack(arrays) for arrays in zip(*results, strict=True))
             places = places + first * _BLOCK + _GROUP * np.arange(places.shape[1])
-            self.work += len(results) * _BLOCK * _VECTORS * (self._width + 64) / 4000
+            self.work += len(results) * _BLOCK * _VECTORS * (self._width + 64) / 2000
             for subset, row, partners in zip(part, scores, places, strict=False):
                 handicap = np.exp(2 * self._nats[list(subset)].sum() / self.rows)
                 for group in np.argsort(row)[:keep]:
