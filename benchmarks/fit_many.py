@@ -19,7 +19,7 @@ def operon_fits(driver, items, starts, x, y):
     for item, values in zip(items, starts, strict=True):
         tree, order = fitter.parse(item["expr"], item["init"])
         fits = []
-        for start in values[:, order].tolist():
+        for start in values[:, order].astype(np.float32, order="C"):
             tree.SetCoefficients(start)
             fits.append(fitter.optimize(fitter.rng, tree))
         found.append((order, fits))

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
+from .chunking import in_chunks
 from .solution import Solution, Status
 
-_UNROLLED_COLUMNS = 5
+_UNROLLED_COLUMNS = 9
 
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -18,14 +19,15 @@ def product(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def column_sizes(matrix: jax.Array) -> jax.Array:
     """Powers of two, so that dividing by them is exact."""
-    largest = jnp.max(jnp.abs(matrix), axis=0)
-    return jnp.exp2(jnp.floor(jnp.log2(jnp.where(largest > 0, largest, 1))))
+    largest, kind = jnp.max(jnp.abs(matrix), axis=0), jnp.finfo(matrix.dtype)
+    exponent_only = (largest.view(f"int{kind.bits}") >> kind.nmant << kind.nmant).view(matrix.dtype)
+    return jnp.where(exponent_only > 0, exponent_only, 1)
 
 
-def triangle(matrix: jax.Array) -> jax.Array:
+def triangle(matrix: jax.Array, unrolled: bool) -> jax.Array:
     """The square R of a QR factorisation."""
     rows, n = matrix.shape
-    if n > _UNROLLED_COLUMNS:
+    if not unrolled:
         return jnp.pad(jnp.linalg.qr(matrix, mode="r"), ((0, max(n - rows, 0)), (0, 0)))
     # Modified Gram–Schmidt gives as good an R, and under vmap it is plain array arithmetic.
     columns, entries = list(matrix.T), []
@@ -38,8 +40,8 @@ def triangle(matrix: jax.Array) -> jax.Array:
     return jnp.stack(entries)
 
 
-def back_substitute(upper: jax.Array, right: jax.Array) -> jax.Array:
-    if len(upper) > _UNROLLED_COLUMNS:
+def back_substitute(upper: jax.Array, right: jax.Array, unrolled: bool) -> jax.Array:
+    if not unrolled:
         return solve_triangular(upper, right)
     found: list[jax.Array] = []
     for i in reversed(range(len(upper))):
@@ -89,44 +91,55 @@ def solve_linear(A: Any, y: Any) -> Solution:
     return _solve_linear(A, y.reshape(-1))
 
 
-@jax.jit
-def _solve_linear(A: jax.Array, y: jax.Array) -> Solution:
-    rows, n = A.shape
-    sizes = column_sizes(lax.stop_gradient(jnp.column_stack([A, y])))
-    A, y, cutoff = A / sizes[None, :n], y / sizes[n], rank_cutoff(rows, n, A.dtype)
-    full = triangle(lax.stop_gradient(jnp.column_stack([A, y])))
+def _times(matrix: jax.Array, vector: jax.Array) -> jax.Array:
+    return sum(column * value for column, value in zip(matrix.T, vector, strict=True)) if len(vector) <= _UNROLLED_COLUMNS else jnp.sum(matrix * vector[None], axis=1)
+
+
+def _factor_and_solve(A: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:
+    """The sizes of [A y]'s columns; then, for the scaled problem, its solution, the inverse of R, and a status."""
+    (rows, n), both = A.shape, jnp.column_stack([A, y])
+    sizes, cutoff = column_sizes(both), rank_cutoff(rows, n, A.dtype)
+    both *= 1 / sizes[None]
+    full = triangle(both, unrolled=n < _UNROLLED_COLUMNS)
     upper, finite = full[:n, :n], jnp.isfinite(full).all()
-    inverse = back_substitute(upper, jnp.eye(n, dtype=A.dtype))
+    inverse = back_substitute(upper, jnp.eye(n, dtype=A.dtype), unrolled=n < _UNROLLED_COLUMNS)
 
     def repair(state: Any) -> Any:
-        inverse, rank, _ = scaled_inverse(upper, cutoff)
-        return False, least_norm(upper, inverse, rank, sizes[:n])[0], rank.astype(jnp.int32)
+        # Without a use of the state, XLA would move all this out of the loop, and always run it.
+        needed = jnp.where(state[0], upper, 0)
+        inverse, rank, _ = scaled_inverse(needed, cutoff)
+        return False, least_norm(needed, inverse, rank, sizes[:n])[0], rank.astype(jnp.int32)
 
     # Under vmap a cond would run both branches, but this loop runs only if some problem needs it.
     doubtful = finite & ~(jnp.linalg.norm(upper) * jnp.linalg.norm(inverse) * cutoff < 1)
     _, inverse, rank = lax.while_loop(lambda state: state[0], repair, (doubtful, inverse, jnp.int32(n)))
+    params = _times(inverse, full[:n, n])
+    if rows > 1000:  # long sums gather rounding errors, which one step of refinement removes
+        params -= _times(inverse, _times(inverse.T, _times(both[:, :n].T, _times(both[:, :n], params) - both[:, n])))
+    status = jnp.where(rank < n, Status.RANK_DEFICIENT.value, Status.CONVERGED.value)
+    return sizes, params, inverse, jnp.where(finite, status, Status.INVALID.value)
 
-    def times(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-        return jnp.sum(matrix * vector[None], axis=1)
+
+@jax.jit
+def _solve_linear(A: jax.Array, y: jax.Array) -> Solution:
+    (rows, n), plain = A.shape, lax.stop_gradient((A, y))
+    sizes, params, inverse, status = in_chunks(lambda: _factor_and_solve(*plain))
+    A, y = A * (1 / sizes[None, :n]), y * (1 / sizes[n])
 
     def gram_inverse(_: Any, vector: jax.Array) -> jax.Array:
-        return times(inverse, times(inverse.T, vector))
-
-    def slope(params: jax.Array) -> jax.Array:
-        return times(A.T, times(A, params) - y)
+        return _times(inverse, _times(inverse.T, vector))
 
     params = lax.custom_root(
-        slope,
-        times(inverse, full[:n, n]),
-        lambda slope, guess: guess - gram_inverse(None, slope(guess)),
+        lambda params: _times(A.T, _times(A, params) - y),
+        params,
+        lambda _, solved: solved,
         lambda gram, vector: lax.custom_linear_solve(gram, vector, gram_inverse, symmetric=True),
     )
     if rows < n:
         # A wide matrix's null space turns as it changes. This term is zero, but has that derivative.
         fixed, weights = lax.stop_gradient(A), sizes[:n] ** 2
-        multipliers = lax.stop_gradient(times(fixed, gram_inverse(None, params / weights)))
-        turn = weights * times((A - fixed).T, multipliers)
-        params += turn - gram_inverse(None, times(fixed.T, times(fixed, turn)))
-    status = jnp.where(rank < n, Status.RANK_DEFICIENT.value, Status.CONVERGED.value)
-    sse = jnp.sum(((times(A, params) - y) * sizes[n]) ** 2)
-    return Solution(params * sizes[n] / sizes[:n], sse, jnp.where(finite, status, Status.INVALID.value), jnp.int32(1))
+        multipliers = lax.stop_gradient(_times(fixed, gram_inverse(None, params / weights)))
+        turn = weights * _times((A - fixed).T, multipliers)
+        params += turn - gram_inverse(None, _times(fixed.T, _times(fixed, turn)))
+    sse = jnp.sum(((_times(A, params) - y) * sizes[n]) ** 2)
+    return Solution(params * sizes[n] / sizes[:n], sse, status, jnp.int32(1))

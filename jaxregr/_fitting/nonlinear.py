@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.flatten_util import ravel_pytree
 
+from .chunking import in_chunks
 from .gauss_newton import Linearisation, Stopping, gauss_newton
 from .linear import as_floats, back_substitute, triangle
 from .solution import Solution
@@ -37,6 +38,7 @@ def minimise(
     stopping: Stopping,
     bounds: tuple[jax.Array, jax.Array] | None = None,
     reweight: Reweight | None = None,
+    unrolled: bool = False,
 ) -> tuple[Solution, jax.Array]:
     """`reweight` turns plain residuals into a loss, row weights and working residuals.
 
@@ -62,7 +64,7 @@ def minimise(
             jacobian = jnp.where(pressed[:, None], 0, jacobian)
         scale = jnp.max(jnp.abs(jacobian), axis=1)
         scale = jnp.where(scale > 0, scale, 1)
-        upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T)
+        upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T, unrolled)
         norms = jnp.maximum(jnp.linalg.norm(upper[:, :n], axis=0) * scale, _FADING * seen.norms)
         better = loss < seen.loss
         seen = _Seen(jnp.where(better, loss, seen.loss), jnp.where(better, norms, seen.norms), jnp.diag(upper)[:n] * scale)
@@ -72,13 +74,13 @@ def minimise(
         upper = system.upper[:n]
         norms = jnp.minimum(system.norms / system.scale, 1e15)
         penalty = jnp.sqrt(damping) * jnp.where(norms > 0, norms, 1)
-        damped = triangle(jnp.vstack([upper, jnp.pad(jnp.diag(penalty), ((0, 0), (0, 1)))]))
-        step = back_substitute(damped[:n, :n], damped[:n, n])
+        damped = triangle(jnp.vstack([upper, jnp.pad(jnp.diag(penalty), ((0, 0), (0, 1)))]), unrolled)
+        step = back_substitute(damped[:n, :n], damped[:n, n], unrolled)
         return step / system.scale, jnp.sum(damped[:n, n] ** 2) + jnp.sum((penalty * step) ** 2)
 
     blank = _System(jnp.zeros((n + 1, n + 1), start.dtype), start, start)
     seen = _Seen(jnp.asarray(jnp.inf, start.dtype), jnp.zeros_like(start), start)
-    solution, seen = gauss_newton(linearise, solve, inside(start), blank, seen, stopping, project=inside, damping=1e-3)
+    solution, seen = gauss_newton(linearise, solve, inside(start), blank, seen, stopping, project=inside, damping=0.1)
     return solution, seen.independent
 
 
@@ -113,7 +115,8 @@ def _solve_nonlinear(f: Any, start: Any, X: Any, y: jax.Array, max_iter: Any) ->
 
     def search(_: Any, guess: jax.Array) -> tuple[jax.Array, jax.Array]:
         tolerance = float(jnp.finfo(flat.dtype).eps)
-        found, _ = minimise(residuals, guess, Stopping(max_iter, tolerance, jnp.linalg.norm(y / unit)))
+        stopping = Stopping(max_iter, tolerance, jnp.linalg.norm(y / unit))
+        found, _ = in_chunks(lambda: minimise(residuals, guess, stopping, unrolled=len(flat) <= 6))
         # As floats, since custom_root cannot give integer outputs a tangent.
         return found.params, jnp.stack([found.status, found.iterations]).astype(flat.dtype)
 

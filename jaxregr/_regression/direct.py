@@ -77,7 +77,7 @@ def fit_directly(expr: Expr, objective: Objective, starts: np.ndarray, limits: L
     rows = _Rows(data.columns, data.y, objective.noise * unit if correlated else np.ones(count) / (objective.noise * unit))
     if not correlated and not custom_operators(expr) and count < 4096:
         # A few sizes, so that a new number of rows seldom compiles.
-        repeated = np.arange(next(size for size in (64, 256, 1024, 4096) if size >= count)) % count
+        repeated = np.arange(next(size for size in (256, 1024, 4096) if size >= count)) % count
         rows = _Rows(data.columns[:, repeated], data.y[repeated], np.pad(rows.weights, (0, len(repeated) - count)))
     with jax.enable_x64(True):
         blank = with_values(expr, np.zeros(starts.shape[-1]))
