@@ -36,6 +36,7 @@ class Proposal(NamedTuple):
     n_starts: Any  # for the programs with values to draw
     screening: Screening | None = None
     depth: int = 2  # how far behind the pool's front a fit may be and still join it
+    ceiling: Any = np.inf  # for each program, the loss above which it is not wanted
     report: Callable[["Standing"], None] | None = None  # told the outcome
 
 
@@ -141,7 +142,8 @@ class Race:
         return chosen[skyline(self._entries(chosen)._replace(n_params=0 * chosen), depth)]
 
     def _near_front(self, pool: Pool, chosen: np.ndarray, slack: float) -> np.ndarray:
-        problem, proposal, chosen = self.problem, self.proposal, chosen[np.isfinite(self.standing.loss[chosen])]
+        problem, proposal = self.problem, self.proposal
+        chosen = chosen[(self.standing.loss < slack * proposal.ceiling)[chosen]]
         entries = self._entries(chosen)
         # Simplifying may save a couple of nodes.
         near = pool.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)

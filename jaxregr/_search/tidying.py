@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from .._core.exact import simple_forms
 from .._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
 from .._core.factoring import refactored
@@ -30,13 +32,14 @@ def _with_fixed(expr: Expr, numbers: dict[int, float]) -> Expr:
     return map_parameters(expr, lambda i, leaf: constant(numbers[i]) if i in numbers else leaf)
 
 
-def variants(expr: Expr, may_cut: bool) -> Iterator[Expr]:
+def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
+    """Each with the number of parameters that it rounds. Setting one to 0 or ±1 removes nodes, and is not counted."""
     leaves = parameters(expr)
     exponents = {id(node.args[1]) for node in nodes(expr) if node.op is POW}
     choices = [_roundings(leaf.value, id(leaf) in exponents) for leaf in leaves]
     for i, (leaf, numbers) in enumerate(zip(leaves, choices, strict=True)):
         for number in dict.fromkeys([0, 1 if leaf.value > 0 else -1, *numbers]):
-            yield _with_fixed(expr, {i: number})
+            yield _with_fixed(expr, {i: number}), int(abs(number) not in (0, 1))
     # Rounding many at once saves rounds, and steps over a dip where no single rounding pays.
     together = []
     for reach in (1e-7, 0.01, 0.05, 0.15):
@@ -48,12 +51,14 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[Expr]:
             }
             if len(close) > 1 and close not in together:
                 together.append(close)
-                yield _with_fixed(expr, close)
+                yield _with_fixed(expr, close), len(close)
     if may_cut:
         for node, _, rebuild in sites(expr):
-            yield from (rebuild(arg) for arg in node.args if not is_number(arg) or node.op not in (ADD, SUB))
+            yield from ((rebuild(arg), 0) for arg in node.args if not is_number(arg) or node.op not in (ADD, SUB))
             if not is_number(node):
-                yield rebuild(parameter())
+                yield rebuild(parameter()), 0
+    if (shorter := refactored(expr)) is not expr:
+        yield shorter, 0
 
 
 class Tidying:
@@ -69,11 +74,14 @@ class Tidying:
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
         room = 0 if problem.max_size and problem.complexity else 40
         chosen = [c for i, c in enumerate(waiting) if i == 0 or sum(c.nodes for c in waiting[: i + 1]) <= room]
-        expressions = []
+        expressions, ceilings = [], []
         for candidate in chosen:
             candidate.done.add("tidying")
-            expressions.append(candidate.expr)  # to finish a fit that ran out of iterations
-            inner = language.inner(candidate.expr)
-            forms = [*variants(inner, problem.is_open), *([shorter] if (shorter := refactored(inner)) is not inner else [])]
-            expressions += [language.with_inner(candidate.expr, form) for form in forms]
-        return propose(problem, expressions, chosen[0].tree if chosen else None, n_starts=2)
+            inner, variance = language.inner(candidate.expr), float(problem.working.variance(candidate.loss))
+            # The model itself goes too, to finish a fit that ran out of iterations.
+            for form, rounded in [(inner, 0), *variants(inner, problem.is_open)]:
+                expressions.append(language.with_inner(candidate.expr, form))
+                # Among so many formulas some constant is always near a simple number, and description length would
+                # pay several standard errors for it. So the data must not object by more than about two.
+                ceilings.append(candidate.loss + (2 + 2 * rounded) * variance if rounded and problem.is_open else np.inf)
+        return propose(problem, expressions, chosen[0].tree if chosen else None, n_starts=2, ceiling=np.array(ceilings))
