@@ -33,7 +33,9 @@ def x64(request):
 @pytest.fixture
 def run_python():
     def run(code, **environment):
-        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment, timeout=240)
+        done = subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | environment, timeout=240
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 

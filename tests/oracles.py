@@ -20,6 +20,25 @@ def random_formula(rng, depth, leaves):
     if depth == 0 or rng.random() < 0.1:
         return str(rng.choice(leaves))
     left, right = (random_formula(rng, depth - 1, leaves) for _ in range(2))
-    forms = ["({0}) + ({1})", "({0}) - ({1})", "({0})*({1})", "({0})/({1})", "{0} - {1}", "{0}*{1}", "{0}/{1}", "-({0})"]
-    forms += ["({0})**2", "({0})**-3", "abs({0})**({1})", "sqrt({0})", "exp({0})", "log({0})", "sin({0})", "cos({0})", "abs({0})"]
+    forms = [
+        "({0}) + ({1})",
+        "({0}) - ({1})",
+        "({0})*({1})",
+        "({0})/({1})",
+        "{0} - {1}",
+        "{0}*{1}",
+        "{0}/{1}",
+        "-({0})",
+    ]
+    forms += [
+        "({0})**2",
+        "({0})**-3",
+        "abs({0})**({1})",
+        "sqrt({0})",
+        "exp({0})",
+        "log({0})",
+        "sin({0})",
+        "cos({0})",
+        "abs({0})",
+    ]
     return str(rng.choice(forms)).format(left, right)

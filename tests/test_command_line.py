@@ -57,7 +57,9 @@ def test_files_as_people_save_them(name, run):
 
 
 def test_a_headerless_file_by_position(run):
-    _, out, _ = run("fit", table("", "{1} {0}"), "--target", "1", "--json", "--formula", "a + b*x", "--start", "a=1", "b=1")
+    _, out, _ = run(
+        "fit", table("", "{1} {0}"), "--target", "1", "--json", "--formula", "a + b*x", "--start", "a=1", "b=1"
+    )
     assert list(json.loads(out)["best"]["params"].values()) == pytest.approx(LINE)
 
 
@@ -94,7 +96,9 @@ def test_errors_are_one_line_that_names_the_cause(content, cause, run):
 
 
 def test_ambiguity_and_gaps_can_be_settled_by_options(run):
-    _, out, _ = run("fit", "x;y\n1,000;2,500\n3,000;4,500\n5,000;\n", "--target", "y", "--decimal", ",", "--dropna", "--json")
+    _, out, _ = run(
+        "fit", "x;y\n1,000;2,500\n3,000;4,500\n5,000;\n", "--target", "y", "--decimal", ",", "--dropna", "--json"
+    )
     assert list(json.loads(out)["best"]["params"].values()) == pytest.approx([1.5, 1])
 
 
@@ -118,5 +122,7 @@ def test_an_output_never_replaces_the_input(run, tmp_path):
 
 def test_a_missing_file_has_no_traceback(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    done = subprocess.run([sys.executable, "-m", "jaxregr", "search", "absent.csv", "--target", "y"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "jaxregr", "search", "absent.csv", "--target", "y"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (1, "jaxregr: error: absent.csv: No such file or directory\n")

@@ -18,7 +18,9 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_docstring_examples():
-    names = [module.name for module in pkgutil.walk_packages(jr.__path__, "jaxregr.") if not module.name.endswith("__main__")]
+    names = [
+        module.name for module in pkgutil.walk_packages(jr.__path__, "jaxregr.") if not module.name.endswith("__main__")
+    ]
     outcomes = [doctest.testmod(importlib.import_module(name), extraglobs={"np": np}) for name in names]
     assert sum(outcome.attempted for outcome in outcomes) > 10
     assert sum(outcome.failed for outcome in outcomes) == 0

@@ -26,10 +26,18 @@ def random_cases(count, depth=3):
             assert "not a finite number" in str(error)
             continue
         expected, nudged = (
-            by_numpy(text, x=COLUMNS[0] * scale, y=COLUMNS[1] / scale, **{name: np.float64(value) * scale for name, value in VALUES.items()})
+            by_numpy(
+                text,
+                x=COLUMNS[0] * scale,
+                y=COLUMNS[1] / scale,
+                **{name: np.float64(value) * scale for name, value in VALUES.items()},
+            )
             for scale in (1, 1 + 1e-13)
         )
-        if np.isrealobj(expected) and (stable := np.isfinite(expected) & np.isclose(expected, nudged, 1e-10, 1e-12)).any():
+        if (
+            np.isrealobj(expected)
+            and (stable := np.isfinite(expected) & np.isclose(expected, nudged, 1e-10, 1e-12)).any()
+        ):
             made += 1
             yield with_values(expr, [VALUES[leaf.name] for leaf in parameters(expr)]), expected, stable
 
@@ -63,14 +71,22 @@ def test_simplifying_keeps_the_values_and_adds_no_parameter():
         checked += 1
         for form in (simple, refactored(simple)) if checked % 6 == 0 else (simple,):
             message = f"{to_text(expr)} became {to_text(form)}"
-            np.testing.assert_allclose(evaluate(form, COLUMNS)[stable], expected[stable], rtol=1e-7, atol=1e-9, err_msg=message)
+            np.testing.assert_allclose(
+                evaluate(form, COLUMNS)[stable], expected[stable], rtol=1e-7, atol=1e-9, err_msg=message
+            )
         assert len(parameters(simple)) <= len(parameters(expr)), message
     assert checked > 1000
 
 
 @pytest.mark.parametrize(
     ("text", "n_params"),
-    [("a*(b*x + c) + d", 2), ("(a*x + b)/(c*x + d)", 3), ("a*exp(b*x + c)", 2), ("a*log(b*x) + c", 2), ("a*(b*x)**c", 2)],
+    [
+        ("a*(b*x + c) + d", 2),
+        ("(a*x + b)/(c*x + d)", 3),
+        ("a*exp(b*x + c)", 2),
+        ("a*log(b*x) + c", 2),
+        ("a*(b*x)**c", 2),
+    ],
 )
 def test_simplifying_removes_redundant_parameters(text, n_params):
     expr = with_values(without_names(parse(text, ["x"])), [1.1, 2.3, 0.7, 1.9])

@@ -47,7 +47,11 @@ def test_order_is_by_size_then_by_symbols_as_listed(leaves):
 
 
 def test_generation_is_lazy():
-    assert [str(tree) for tree in itertools.islice(jr.superpositions(["sin", "add"]), 3)] == ["x", "sin(x)", "sin(sin(x))"]
+    assert [str(tree) for tree in itertools.islice(jr.superpositions(["sin", "add"]), 3)] == [
+        "x",
+        "sin(x)",
+        "sin(sin(x))",
+    ]
 
 
 def test_notation_and_complexities_of_the_methods_example():
@@ -97,14 +101,22 @@ def lost_models(primitives, size, sample, variables=("x",)):
         values = {f"c{j}": np.float64(rng.choice([-1, 1]) * rng.uniform(0.4, 1.5)) for j in range(dropped[i].n_params)}
         y = by_numpy(dropped[i].formula, **X, **values)
         if np.isfinite(y).all() and np.abs(y).max() < 1e4:
-            if not any(jr.fit_many(kept, X, y, n_starts=n, max_iter=40).sse.min() <= 1e-12 * (y @ y) + 1e-24 for n in (4, 60, 1000, 10_000)):
+            if not any(
+                jr.fit_many(kept, X, y, n_starts=n, max_iter=40).sse.min() <= 1e-12 * (y @ y) + 1e-24
+                for n in (4, 60, 1000, 10_000)
+            ):
                 lost.append(str(dropped[i]))
     return lost
 
 
 @pytest.mark.parametrize(
     ("primitives", "size", "sample", "variables"),
-    [("arithmetic", 4, 100, ("x",)), ("arithmetic", 6, 120, ("x",)), ("arithmetic", 5, 40, ("x", "z")), ("parametric", 4, 50, ("x",))],
+    [
+        ("arithmetic", 4, 100, ("x",)),
+        ("arithmetic", 6, 120, ("x",)),
+        ("arithmetic", 5, 40, ("x", "z")),
+        ("parametric", 4, 50, ("x",)),
+    ],
 )
 def test_dropping_equivalent_trees_loses_no_model(primitives, size, sample, variables):
     assert lost_models(primitives, size, sample, variables) == []

@@ -16,11 +16,24 @@ from jaxregr._fitting.placement import Placement
 
 X = np.linspace(0.5, 3, 45)
 Y = 2.5 * np.exp(-0.8 * X) + 0.3 * X + 0.02 * np.random.default_rng(1).normal(size=45)
-FORMULAS = ["a*exp(b*x) + c*x", "a/(x + b) + c", "a*x**b", "(x + a)/(x*x + b)", "a + a*sin(b/x)", "sqrt(a*x + b)", "a*log(x + b)"]
+FORMULAS = [
+    "a*exp(b*x) + c*x",
+    "a/(x + b) + c",
+    "a*x**b",
+    "(x + a)/(x*x + b)",
+    "a + a*sin(b/x)",
+    "sqrt(a*x + b)",
+    "a*log(x + b)",
+]
 
 
 def scipy_sse(formula, start, x=X, y=Y):
-    fitted = least_squares(lambda p: by_numpy(formula, x=x, **dict(zip(start, p, strict=True))) - y, list(start.values()), xtol=1e-14, ftol=1e-14)
+    fitted = least_squares(
+        lambda p: by_numpy(formula, x=x, **dict(zip(start, p, strict=True))) - y,
+        list(start.values()),
+        xtol=1e-14,
+        ftol=1e-14,
+    )
     return 2 * fitted.cost
 
 
@@ -31,7 +44,9 @@ def test_fits_are_minima_that_scipy_cannot_improve(rows, rng):
     fits = jr.fit_many(FORMULAS[:5], x, y)
     for formula, model, sse in zip(FORMULAS, fits, fits.sse, strict=False):
         assert sse == pytest.approx(model.sse, rel=1e-9)
-        assert sse == pytest.approx(scipy_sse(formula, dict(zip(model.param_names, model.params, strict=True)), x, y), rel=1e-6)
+        assert sse == pytest.approx(
+            scipy_sse(formula, dict(zip(model.param_names, model.params, strict=True)), x, y), rel=1e-6
+        )
     assert fits.sse[0] < 0.0006 * rows
 
 
@@ -45,7 +60,9 @@ def test_given_starts_are_the_ones_used():
 
 def test_an_invalid_formula_is_infinite_and_disturbs_nothing():
     alone = jr.fit_many(["a*exp(b*x)"], X, Y, start=[{"a": 1, "b": 0}])
-    mixed = jr.fit_many(["a*log(x - 1)", "a*exp(b*x)", "sqrt(2 - x)", "x"], X, Y, start=[None, {"a": 1, "b": 0}, None, None])
+    mixed = jr.fit_many(
+        ["a*log(x - 1)", "a*exp(b*x)", "sqrt(2 - x)", "x"], X, Y, start=[None, {"a": 1, "b": 0}, None, None]
+    )
     assert mixed.sse.tolist() == [np.inf, alone.sse[0], np.inf, pytest.approx(np.sum((X - Y) ** 2))]
     assert [model.status for model in mixed] == ["invalid", "converged", "invalid", "converged"]
 
@@ -66,7 +83,9 @@ def test_sigma_weights_the_rows(rng):
     assert jr.fit_many(["a*x + b"], X, Y, sigma=sigma)[0].params == pytest.approx(np.polyfit(X, Y, 1, w=1 / sigma))
 
 
-@pytest.mark.parametrize("optimizer", ["adam", optax.adam(0.02), ["adam", "gauss-newton"]], ids=["name", "optax", "both"])
+@pytest.mark.parametrize(
+    "optimizer", ["adam", optax.adam(0.02), ["adam", "gauss-newton"]], ids=["name", "optax", "both"]
+)
 def test_adam_reaches_the_same_minimum(optimizer):
     start = {"a": 2.0, "b": -0.5, "c": 0.2}
     fits = jr.fit_many(FORMULAS[:1], X, Y, start=[start], optimizer=optimizer, max_iter=3000)

@@ -42,10 +42,14 @@ def outcome(result):
     return [[model.formula for model in [*result.front, *result.top(50)]], repr(result.coverage)]
 
 
-@pytest.mark.parametrize(("options", "write"), [({"primitives": "arithmetic", "max_size": 8}, 11), ({"budget": 1500}, 16)])
+@pytest.mark.parametrize(
+    ("options", "write"), [({"primitives": "arithmetic", "max_size": 8}, 11), ({"budget": 1500}, 16)]
+)
 def test_a_search_killed_during_a_write_resumes_to_the_same_result(options, write, tmp_path):
     path = str(tmp_path / "progress.json")
-    killed = subprocess.run([sys.executable, "-c", PRELUDE + KILLED.format(write=write, path=path, options=options)], timeout=240)
+    killed = subprocess.run(
+        [sys.executable, "-c", PRELUDE + KILLED.format(write=write, path=path, options=options)], timeout=240
+    )
     assert killed.returncode == -signal.SIGKILL
     assert len(json.loads((tmp_path / "progress.json").read_text())["pool"]) > 20
     assert outcome(jr.search(X, Y, checkpoint=path, **options)) == outcome(jr.search(X, Y, **options))
@@ -54,7 +58,12 @@ def test_a_search_killed_during_a_write_resumes_to_the_same_result(options, writ
 def test_a_checkpoint_of_other_data_or_settings_is_refused_and_kept(tmp_path):
     jr.search(X, Y, max_size=2, checkpoint=(path := tmp_path / "progress.json"))
     saved = path.read_bytes()
-    for y, options in ((Y + 1e-9, {"max_size": 2}), (Y, {"max_size": 3}), (Y, {"max_size": 2, "seed": 1}), (Y, {"max_size": 2, "sigma": 1})):
+    for y, options in (
+        (Y + 1e-9, {"max_size": 2}),
+        (Y, {"max_size": 3}),
+        (Y, {"max_size": 2, "seed": 1}),
+        (Y, {"max_size": 2, "sigma": 1}),
+    ):
         with pytest.raises(ValueError, match="data or settings differ"):
             jr.search(X, y, checkpoint=path, **options)
     assert path.read_bytes() == saved
@@ -62,7 +71,9 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused_and_kept(tmp_path):
 
 def test_ctrl_c_returns_what_was_found():
     code = PRELUDE + "result = jr.search(X, Y, 'arithmetic', 12, progress=True); print(result.stopped, result.best.sse)"
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         shown = ""
         while "size 9" not in shown and process.poll() is None:
             shown += process.stderr.read(20)
@@ -129,7 +140,9 @@ def test_the_batch_is_halved_when_the_device_runs_out_of_memory(monkeypatch):
 
     monkeypatch.setattr(engine, "compiled", limited)
     monkeypatch.setattr(placement, "_lanes", {devices: 2**14})
-    monkeypatch.setattr(engine, "current_placement", lambda *_: placement.Placement(devices, True, 1, placement.lanes_for(devices)))
+    monkeypatch.setattr(
+        engine, "current_placement", lambda *_: placement.Placement(devices, True, 1, placement.lanes_for(devices))
+    )
     fitter, programs = engine.Fitter(X[None], 2 * X), encode([parse("a*x", ["x"])])
     for _ in range(2):
         assert fitter.fit_best(programs, engine.Effort(5, 1e-6, np.float32), 100).params[0] == pytest.approx([2])

@@ -16,7 +16,11 @@ import jaxregr as jr
 def test_nist_problems_have_twelve_digits(reference_data):
     for problem in json.loads((reference_data / "nist/linear.json").read_text()):
         x, y, powers, errors = problem["x"], problem["y"], problem.get("powers"), np.array(problem["certified_sd"])
-        own = jr.fit_polynomial(x, y, powers[-1]) if powers and problem["intercept"] else jr.fit_linear(x, y, problem["intercept"])
+        own = (
+            jr.fit_polynomial(x, y, powers[-1])
+            if powers and problem["intercept"]
+            else jr.fit_linear(x, y, problem["intercept"])
+        )
         for model in (own, jr.fit_basis(problem["columns"], x, y)):
             np.testing.assert_allclose(model.params, problem["certified_params"], rtol=1e-12, err_msg=problem["name"])
             np.testing.assert_allclose(model.stderr[errors > 0], errors[errors > 0], rtol=1e-9, err_msg=problem["name"])
@@ -55,7 +59,9 @@ def test_weights_are_relative_and_sigma_is_absolute(sample, rng):
     theirs = sm.WLS(y, sm.add_constant(X), sigma**-2).fit()
     relative, absolute = jr.fit_linear(X, y, weights=sigma**-2), jr.fit_linear(X, y, sigma=sigma)
     assert absolute.params == pytest.approx(theirs.params)
-    assert (relative.r_squared, relative.aic, *relative.stderr) == pytest.approx((theirs.rsquared, theirs.aic, *theirs.bse))
+    assert (relative.r_squared, relative.aic, *relative.stderr) == pytest.approx(
+        (theirs.rsquared, theirs.aic, *theirs.bse)
+    )
     assert absolute.stderr == pytest.approx(theirs.bse / np.sqrt(theirs.scale))
     assert absolute.sse == pytest.approx(np.sum((absolute.residuals / sigma) ** 2))
 
@@ -64,7 +70,10 @@ def test_correlated_noise(sample):
     X, y = sample
     covariance = 0.6 ** np.abs(np.subtract.outer(np.arange(60), np.arange(60)))
     theirs = sm.GLS(y, sm.add_constant(X), covariance).fit()
-    for model in (jr.fit_linear(X, y, sigma=covariance), jr.fit("b0 + b1*x1 + b2*x2 + b3*x3", X, y, np.ones(4), sigma=covariance)):
+    for model in (
+        jr.fit_linear(X, y, sigma=covariance),
+        jr.fit("b0 + b1*x1 + b2*x2 + b3*x3", X, y, np.ones(4), sigma=covariance),
+    ):
         assert (model.sse, *model.params) == pytest.approx((theirs.ssr, *theirs.params))
         assert model.stderr == pytest.approx(theirs.bse / np.sqrt(theirs.scale))
 

@@ -19,7 +19,21 @@ import jaxregr as jr
 
 X = np.linspace(0.5, 3, 25)
 Y = 2 * np.exp(-X) + 0.01 * np.cos(37 * X)
-AWKWARD = ["N", "E", "S", "I", "gamma", "lambda", "exp", "flow rate (m³/s)", "Цена", "np", "b0", "2nd", "<b>$x_1$ & 50%\n\\input{a}"]
+AWKWARD = [
+    "N",
+    "E",
+    "S",
+    "I",
+    "gamma",
+    "lambda",
+    "exp",
+    "flow rate (m³/s)",
+    "Цена",
+    "np",
+    "b0",
+    "2nd",
+    "<b>$x_1$ & 50%\n\\input{a}",
+]
 
 
 def assert_exports_agree(model, X):
@@ -35,7 +49,9 @@ def assert_exports_agree(model, X):
 
 def test_exports_of_random_formulas_agree_with_predict(rng):
     formulas = ["a*x + " + random_formula(rng, 3, ["x", "x", "x", "b", "c", "(x/3)", "(2*pi*x)"]) for _ in range(60)]
-    formulas += [f"a*{name}(x/4)" for name in ("log10", "arctanh", "tan", "expm1", "log1p", "sign", "square", "cosh")] + ["a"]
+    formulas += [
+        f"a*{name}(x/4)" for name in ("log10", "arctanh", "tan", "expm1", "log1p", "sign", "square", "cosh")
+    ] + ["a"]
     models = [model for model in jr.fit_many(formulas, X, Y, max_iter=0) if model.sse < 1e6]
     assert len(models) > 30
     for model in models:
@@ -73,8 +89,21 @@ def result():
 
 
 def members(model):
-    names = "formula", "template", "variables", "param_names", "sse", "loss", "status", "complexity", "description_length", "rank"
-    return [getattr(model, name) for name in names] + [array.tolist() for array in (model.params, model.stderr, model.residuals)]
+    names = (
+        "formula",
+        "template",
+        "variables",
+        "param_names",
+        "sse",
+        "loss",
+        "status",
+        "complexity",
+        "description_length",
+        "rank",
+    )
+    return [getattr(model, name) for name in names] + [
+        array.tolist() for array in (model.params, model.stderr, model.residuals)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +123,9 @@ def test_models_save_and_pickle_whole(make, tmp_path):
 def test_results_save_and_pickle_whole(result, tmp_path, run_python):
     result.save(path := tmp_path / "result.json")
     for copy in (jr.load(path), pickle.loads(pickle.dumps(result))):
-        assert [members(model) for model in copy.front + copy.top(3)] == [members(model) for model in result.front + result.top(3)]
+        assert [members(model) for model in copy.front + copy.top(3)] == [
+            members(model) for model in result.front + result.top(3)
+        ]
         assert (repr(copy), copy.coverage, copy.budget) == (repr(result), result.coverage, result.budget)
     assert run_python(f"import jaxregr; print(jaxregr.load({str(path)!r}).best.formula)").strip() == result.best.formula
 
@@ -121,7 +152,12 @@ def test_a_tampered_file_is_refused(field, text, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("", "not a jaxregr"), ("[]", "not a jaxregr"), ('{"format": "jaxregr", "version": 99}', "version 99"), ('{"format": "jaxregr", "version": 1}', "damaged")],
+    [
+        ("", "not a jaxregr"),
+        ("[]", "not a jaxregr"),
+        ('{"format": "jaxregr", "version": 99}', "version 99"),
+        ('{"format": "jaxregr", "version": 1}', "damaged"),
+    ],
 )
 def test_other_files_are_refused(text, cause, tmp_path):
     (tmp_path / "file.json").write_text(text)

@@ -66,7 +66,9 @@ def test_a_function_that_numpy_cannot_express(start, tmp_path):
 
 @pytest.mark.parametrize("start", [START, None])
 def test_bounds(start):
-    expected = least_squares(lambda p: decay(X, *p) - Y, [1, 1, 0], bounds=([0, 0, -9], [9, 1.1, 9]), xtol=1e-14, ftol=1e-14).x
+    expected = least_squares(
+        lambda p: decay(X, *p) - Y, [1, 1, 0], bounds=([0, 0, -9], [9, 1.1, 9]), xtol=1e-14, ftol=1e-14
+    ).x
     model = jr.fit(DECAY, X, Y, start, bounds={"k": (0, 1.1), "a": (0, None)})
     assert model.params == pytest.approx(expected, rel=1e-6)
 
@@ -81,7 +83,9 @@ def test_fixed_parameters():
 @pytest.mark.parametrize(("loss", "threshold"), [("huber", 1.345), ("soft_l1", 1.287), ("cauchy", 2.385)])
 def test_robust_losses_match_scipy_and_need_no_scale(loss, threshold):
     y = Y + 5 * (np.arange(50) % 12 == 5)
-    expected = least_squares(lambda p: (decay(X, *p) - y) / 0.03, [3, 1, 0.5], loss=loss, f_scale=threshold, xtol=1e-14, ftol=1e-14).x
+    expected = least_squares(
+        lambda p: (decay(X, *p) - y) / 0.03, [3, 1, 0.5], loss=loss, f_scale=threshold, xtol=1e-14, ftol=1e-14
+    ).x
     assert jr.fit(DECAY, X, y, START, sigma=0.03, loss=loss).params == pytest.approx(expected, rel=1e-5)
     assert jr.fit(DECAY, X, 1e-6 * y, loss=loss).params == pytest.approx([3e-6, 1.3, 0.5e-6], rel=0.04)
 

@@ -9,7 +9,9 @@ import jaxregr as jr
 
 def central_differences(function, point, step=1e-6):
     shifts = step * np.eye(point.size).reshape(-1, *point.shape)
-    return np.reshape([(function(point + shift) - function(point - shift)) / (2 * step) for shift in shifts], point.shape)
+    return np.reshape(
+        [(function(point + shift) - function(point - shift)) / (2 * step) for shift in shifts], point.shape
+    )
 
 
 @pytest.mark.parametrize("shape", [(12, 3), (20, 7), (2, 4)])
@@ -19,10 +21,16 @@ def test_linear_under_jit_vmap_and_grad(shape, x64, rng):
     expected = np.array([np.linalg.lstsq(*pair)[0] for pair in zip(A, y, strict=True)])
     assert solution.params.dtype == (np.float64 if x64 else np.float32)
     np.testing.assert_allclose(solution.params, expected, atol=tolerance)
-    np.testing.assert_allclose(solution.sse, np.sum((np.einsum("bij,bj->bi", A, expected) - y) ** 2, axis=1), atol=10 * tolerance)
+    np.testing.assert_allclose(
+        solution.sse, np.sum((np.einsum("bij,bj->bi", A, expected) - y) ** 2, axis=1), atol=10 * tolerance
+    )
     to_A, to_y = jax.jit(jax.grad(lambda A, y: jnp.sum(jr.solve_linear(A, y).params ** 3), (0, 1)))(A[0], y[0])
-    np.testing.assert_allclose(to_A, central_differences(lambda A: np.sum(np.linalg.lstsq(A, y[0])[0] ** 3), A[0]), atol=tolerance)
-    np.testing.assert_allclose(to_y, central_differences(lambda y: np.sum(np.linalg.lstsq(A[0], y)[0] ** 3), y[0]), atol=tolerance)
+    np.testing.assert_allclose(
+        to_A, central_differences(lambda A: np.sum(np.linalg.lstsq(A, y[0])[0] ** 3), A[0]), atol=tolerance
+    )
+    np.testing.assert_allclose(
+        to_y, central_differences(lambda y: np.sum(np.linalg.lstsq(A[0], y)[0] ** 3), y[0]), atol=tolerance
+    )
 
 
 def test_gradient_at_the_identity(x64):
@@ -62,7 +70,9 @@ def scipy_rate(x, y):
     def jacobian(p):
         return np.column_stack([np.exp(-p[1] * x), -p[0] * x * np.exp(-p[1] * x)])
 
-    return least_squares(lambda p: p[0] * np.exp(-p[1] * x) - y, [1, 1], jacobian, xtol=1e-15, ftol=1e-15, gtol=1e-15).x[1]
+    return least_squares(
+        lambda p: p[0] * np.exp(-p[1] * x) - y, [1, 1], jacobian, xtol=1e-15, ftol=1e-15, gtol=1e-15
+    ).x[1]
 
 
 def test_nonlinear_under_jit_vmap_and_grad(x64, rng):

@@ -66,7 +66,9 @@ def test_an_exhaustive_search_matches_brute_force_and_reports_its_coverage():
     trees = list(jr.superpositions("arithmetic", 5))
     sse, sizes = jr.fit_many(trees, X, y, n_starts=64).sse, np.array([tree.size for tree in trees])
     for size in range(1, 6):
-        assert min(model.sse for model in result.front if model.complexity <= size) == pytest.approx(sse[sizes <= size].min())
+        assert min(model.sse for model in result.front if model.complexity <= size) == pytest.approx(
+            sse[sizes <= size].min()
+        )
     assert [record.generated for record in result.coverage] == [2, 2, 22, 62, 522]
     assert all(record.fitted + record.failed == record.distinct for record in result.coverage)
     assert (result.coverage.complete_size, result.stopped) == (5, "complete")
@@ -74,7 +76,15 @@ def test_an_exhaustive_search_matches_brute_force_and_reports_its_coverage():
 
 @pytest.mark.parametrize(
     ("measure", "expected"),
-    [("vertices", 3), ("height", 2), ("longest_path", 2), ("weighted", 7), ("expressional", 6), ("parameters", 2), (lambda tree: 10 * tree.size, 30)],
+    [
+        ("vertices", 3),
+        ("height", 2),
+        ("longest_path", 2),
+        ("weighted", 7),
+        ("expressional", 6),
+        ("parameters", 2),
+        (lambda tree: 10 * tree.size, 30),
+    ],
 )
 def test_each_complexity_can_be_the_axis(measure, expected):
     result = jr.search(X, 2.317 * np.sin(np.exp(X)) + 1.139, ["sin", "exp"], max_size=3, complexity=measure)
@@ -104,7 +114,9 @@ def test_growth_reaches_past_the_exhaustive_size():
     assert result.coverage.complete_size < 9
 
 
-@pytest.mark.parametrize(("offset", "x_unit", "y_unit"), [(0, 1, 1), (0, 1e20, 1e-20), (0, 1e-20, 1e20), (1.7e9, 3600, 1)])
+@pytest.mark.parametrize(
+    ("offset", "x_unit", "y_unit"), [(0, 1, 1), (0, 1e20, 1e-20), (0, 1e-20, 1e20), (1.7e9, 3600, 1)]
+)
 def test_units_do_not_change_the_law(offset, x_unit, y_unit):
     x, y = offset + x_unit * X, 2.7 * np.exp(-0.83 * X) + 1.31
     best = jr.search(x, y_unit * (y + 0.002 * NOISE), budget=1200).best
@@ -119,7 +131,9 @@ def test_years():
     assert best.predict([1990, 2030]) == pytest.approx([203, 203], rel=1e-9)
 
 
-@pytest.mark.parametrize("y", [np.full(60, 4.2), np.zeros(60), 7 + NOISE, np.array([3.5])], ids=["constant", "zero", "noise", "one row"])
+@pytest.mark.parametrize(
+    "y", [np.full(60, 4.2), np.zeros(60), 7 + NOISE, np.array([3.5])], ids=["constant", "zero", "noise", "one row"]
+)
 def test_no_signal_gives_the_constant(y):
     best = jr.search(X[: len(y)], y, budget=1200).best
     assert best.complexity == 1
@@ -165,12 +179,16 @@ def test_an_interrupt_keeps_what_was_found(monkeypatch):
 
 def test_constraints(rng):
     columns = {"a": X, "b": rng.uniform(1, 2, 60)}
-    result = jr.search(columns, np.sin(2.2 * np.sin(1.3 * X)), budget=1500, require=["b"], forbid=[("sin", "sin")], max_params=2)
+    result = jr.search(
+        columns, np.sin(2.2 * np.sin(1.3 * X)), budget=1500, require=["b"], forbid=[("sin", "sin")], max_params=2
+    )
     for model in [*result.front, *result.top(30)]:
         assert len(model.params) <= 2
         assert not np.array_equal(model.predict(columns), model.predict(columns | {"b": columns["b"] + 0.1}))
         waves = model.formula.replace("cos(", "sin(").split("sin(")[1:-1]
-        assert all(min(itertools.accumulate({"(": 1, ")": -1}.get(c, 0) for c in part), default=0) < 0 for part in waves)
+        assert all(
+            min(itertools.accumulate({"(": 1, ")": -1}.get(c, 0) for c in part), default=0) < 0 for part in waves
+        )
 
 
 @pytest.mark.parametrize("criterion", ["aic", "bic", "holdout"])
@@ -178,7 +196,9 @@ def test_other_criteria(criterion):
     result = jr.search(X, np.exp(-X) + 0.01 * NOISE, max_size=3, criterion=criterion)
     assert np.abs(result.best.fitted - np.exp(-X)).max() < 0.02
     if criterion != "holdout":
-        assert getattr(result.best, criterion) == pytest.approx(min(getattr(model, criterion) for model in result.top(10)))
+        assert getattr(result.best, criterion) == pytest.approx(
+            min(getattr(model, criterion) for model in result.top(10))
+        )
 
 
 def test_a_users_primitive_prints_as_a_formula():

@@ -22,8 +22,12 @@ def _assignment(text: str) -> tuple[str, float]:
 
 def build_parser() -> argparse.ArgumentParser:
     reading = _Parser(add_help=False)
-    reading.add_argument("--inputs", nargs="+", metavar="COLUMN", help="by name, or by position from 1 (default: all the others)")
-    reading.add_argument("--decimal", choices=".,", metavar="MARK", help="'.' or ',', for a file that does not show which")
+    reading.add_argument(
+        "--inputs", nargs="+", metavar="COLUMN", help="by name, or by position from 1 (default: all the others)"
+    )
+    reading.add_argument(
+        "--decimal", choices=".,", metavar="MARK", help="'.' or ',', for a file that does not show which"
+    )
     reading.add_argument("--sheet", help="for a workbook with several")
     reading.add_argument("--dropna", action="store_true", help="leave out rows with missing values")
 
@@ -44,7 +48,9 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     search = commands.add_parser("search", parents=[training, reading, showing], help="search for formulas")
-    search.add_argument("--primitives", nargs="+", default=["parametric"], metavar="NAME", help="parametric, arithmetic, or names")
+    search.add_argument(
+        "--primitives", nargs="+", default=["parametric"], metavar="NAME", help="parametric, arithmetic, or names"
+    )
     search.add_argument("--max-size", type=int, metavar="N", help="fit every tree of up to N vertices, and no others")
     search.add_argument("--time-limit", type=float, metavar="SECONDS")
     search.add_argument("--budget", type=int, metavar="N", help="the work to do, as an earlier run reported it")
@@ -56,7 +62,9 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument("--scores", metavar="FILE", help="with --max-size, write every tree's loss as Parquet")
     search.add_argument("--dry-run", action="store_true", help="with --max-size, count the trees and estimate the time")
 
-    fit = commands.add_parser("fit", parents=[training, reading, showing], help="fit one model (linear, unless one is named)")
+    fit = commands.add_parser(
+        "fit", parents=[training, reading, showing], help="fit one model (linear, unless one is named)"
+    )
     fit.add_argument("model", nargs="?", metavar="FORMULA", help="such as 'a*exp(-k*x)'")
     kind = fit.add_mutually_exclusive_group()
     kind.add_argument("--formula", help="the same, as an option")

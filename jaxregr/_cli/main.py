@@ -33,7 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, TypeError, ImportError, OSError, MemoryError) as error:
-        _say(f"error: {error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else f"error: {error}")
+        _say(
+            f"error: {error.filename}: {error.strerror}"
+            if isinstance(error, OSError) and error.filename
+            else f"error: {error}"
+        )
         return 1
     except KeyboardInterrupt:
         return 130
@@ -59,7 +63,9 @@ def _check_outputs(options: Namespace) -> None:
     for target in filter(None, (getattr(options, name, None) for name in ("save", "plot", "scores", "checkpoint"))):
         path = Path(target).resolve()
         if path == source or path.is_dir() or not os.access(path.parent, os.W_OK):
-            raise ValueError(f"cannot write {target}: it is the input or a folder, or its folder is missing or read-only")
+            raise ValueError(
+                f"cannot write {target}: it is the input or a folder, or its folder is missing or read-only"
+            )
     if getattr(options, "plot", None):
         optional("matplotlib", "plot").use("Agg")
         formats = optional("matplotlib.backend_bases", "plot").FigureCanvasBase.get_supported_filetypes()
@@ -81,18 +87,27 @@ def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
     with _reading(options, [*outputs, *(options.inputs or ())]) as sheet:
         taken = [sheet.find(name) for name in outputs]
         others = [i for i in range(sheet.width) if i not in taken]
-        inputs = [sheet.find(name) for name in options.inputs] if options.inputs else list(filter(sheet.is_data, others))
+        inputs = (
+            [sheet.find(name) for name in options.inputs] if options.inputs else list(filter(sheet.is_data, others))
+        )
         if not inputs or len({*inputs, *taken}) < len(inputs) + len(taken):
             raise ValueError("the inputs, the target and sigma must be different columns, with at least one input")
-        if not options.inputs and (unused := [sheet.label(i) for i in others if i not in inputs and sheet.header and sheet.header[i]]):
+        if not options.inputs and (
+            unused := [sheet.label(i) for i in others if i not in inputs and sheet.header and sheet.header[i]]
+        ):
             _say(f"note: leaving out {', '.join(unused)}: not numbers")
         plain = ["x"] if len(inputs) == 1 else [f"x{i + 1}" for i in range(len(inputs))]
         names = [sheet.label(i) for i in inputs] if sheet.header else plain
         if len(set(names)) < len(names):
-            raise ValueError(f"two columns are called {next(name for name in names if names.count(name) > 1)!r}; rename one")
+            raise ValueError(
+                f"two columns are called {next(name for name in names if names.count(name) > 1)!r}; rename one"
+            )
         X = {name: sheet.values(i, options.dropna) for name, i in zip(names, inputs, strict=True)}
         y, sigma, *_ = [*(sheet.values(i, options.dropna) for i in taken), None]
-        required = [dict(zip(inputs, names, strict=True)).get(sheet.find(name), name) for name in getattr(options, "require", ())]
+        required = [
+            dict(zip(inputs, names, strict=True)).get(sheet.find(name), name)
+            for name in getattr(options, "require", ())
+        ]
     return {"X": X, "y": y, "sigma": sigma, "dropna": options.dropna}, required
 
 
@@ -101,7 +116,19 @@ def _search(options: Namespace) -> None:
     if options.dry_run:
         plan = dry_run(data["X"], options.primitives, options.max_size)
         return print(json.dumps(plan._asdict()) if options.json else plan)
-    names = "primitives", "max_size", "time_limit", "budget", "outer", "criterion", "max_params", "loss", "seed", "checkpoint", "scores"
+    names = (
+        "primitives",
+        "max_size",
+        "time_limit",
+        "budget",
+        "outer",
+        "criterion",
+        "max_params",
+        "loss",
+        "seed",
+        "checkpoint",
+        "scores",
+    )
     _report(search(**data, require=required, **{name: getattr(options, name) for name in names}), options)
 
 
@@ -134,17 +161,25 @@ def _predict(options: Namespace) -> None:
     with _reading(options, options.inputs or model._labels) as sheet:
         given = options.inputs or (model._labels if sheet.header else [str(i + 1) for i in range(sheet.width)])
         if len(given) != len(names):
-            raise ValueError(f"the model's variables are {', '.join(model._labels)}: give one column for each with --inputs")
+            raise ValueError(
+                f"the model's variables are {', '.join(model._labels)}: give one column for each with --inputs"
+            )
         columns = np.zeros((len(sheet.rows), len(names)))
         for i in used:
             columns[:, i] = sheet.values(sheet.find(given[i]), options.dropna)
     predictions = model.predict(columns).tolist()
-    print(json.dumps({"predictions": strict(predictions)}) if options.json else "\n".join(["prediction", *map(repr, predictions)]))
+    print(
+        json.dumps({"predictions": strict(predictions)})
+        if options.json
+        else "\n".join(["prediction", *map(repr, predictions)])
+    )
 
 
 def _described(model: Model) -> dict[str, Any]:
     members = "formula", "sse", "complexity", "description_length", "status"
-    return {name: getattr(model, name) for name in members} | {"params": dict(zip(model.param_names, model.params.tolist(), strict=True))}
+    return {name: getattr(model, name) for name in members} | {
+        "params": dict(zip(model.param_names, model.params.tolist(), strict=True))
+    }
 
 
 def _report(found: Model | SearchResult, options: Namespace) -> None:

@@ -119,7 +119,9 @@ def columns_for(X: Any, variables: Variables, used: set[int]) -> np.ndarray:
     if array.ndim < 2:
         array = array.reshape(-1, 1) if len(variables) == 1 else array.reshape(1, -1)
     if array.ndim != 2 or array.shape[1] != len(variables):
-        raise ValueError(f"X must have {len(variables)} column(s) ({', '.join(variables)}), but has shape {np.shape(X)}")
+        raise ValueError(
+            f"X must have {len(variables)} column(s) ({', '.join(variables)}), but has shape {np.shape(X)}"
+        )
     return array.T
 
 

@@ -112,7 +112,9 @@ def with_names(expr: Expr, taken: Iterable[str] = ()) -> Expr:
 def without_names(expr: Expr) -> Expr:
     """Only a parameter that appears more than once needs its name."""
     uses = Counter(node.name for node in nodes(expr) if node.op is PARAMETER)
-    return map_parameters(expr, lambda i, leaf: parameter(leaf.value, f"_{i}" if leaf.name and uses[leaf.name] > 1 else ""))
+    return map_parameters(
+        expr, lambda i, leaf: parameter(leaf.value, f"_{i}" if leaf.name and uses[leaf.name] > 1 else "")
+    )
 
 
 def substitute(template: Expr, arguments: Sequence[Expr] | Mapping[int, Expr]) -> Expr:

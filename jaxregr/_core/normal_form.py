@@ -40,7 +40,10 @@ def skeleton(expr: Expr) -> str:
 
 def rebuild(total: Sum) -> Expr:
     """Longer terms come first and the constant last, except that a minus sign does not lead."""
-    signed = sorted(map(_product, total.terms), key=lambda pair: (not pair[1].args and pair[1].op is not VARIABLE, _order(pair[1], -1)))
+    signed = sorted(
+        map(_product, total.terms),
+        key=lambda pair: (not pair[1].args and pair[1].op is not VARIABLE, _order(pair[1], -1)),
+    )
     if not signed:
         return constant(0)
     first = next((i for i, (negative, _) in enumerate(signed) if not negative), 0)
@@ -97,7 +100,11 @@ def _product(term: Term) -> tuple[bool, Expr]:
         return False, _quotient([parameter(value), *above], below)
     ratio, pi_power = exact_form(abs(value))
     # x/3 and x/(2*pi) are shorter as quotients; 0.5*x is as short as it is.
-    if above and ratio.numerator == 1 and (pi_power < 0 or (pi_power == 0 and (ratio == 1 or 10**7 % ratio.denominator))):
+    if (
+        above
+        and ratio.numerator == 1
+        and (pi_power < 0 or (pi_power == 0 and (ratio == 1 or 10**7 % ratio.denominator)))
+    ):
         below = below if abs(value) == 1 else [constant(Exact(1 / ratio, -pi_power).value), *below]
         return value < 0, _quotient(above, below)
     return False, _quotient([constant(value), *above], below)

@@ -33,7 +33,11 @@ class Operator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Operators are compared by identity, which a copy would lose.
-        return (Operator, (self.name, self.arity, "", self.custom, self.rowwise)) if self.custom else (_built_in, (self.name,))
+        return (
+            (Operator, (self.name, self.arity, "", self.custom, self.rowwise))
+            if self.custom
+            else (_built_in, (self.name,))
+        )
 
 
 VARIABLE, PARAMETER, CONSTANT = Operator("variable", 0), Operator("parameter", 0), Operator("constant", 0)

@@ -10,7 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from .expression import Expr
-from .operators import ABS, ADD, CONSTANT, DIV, IDENTITY, MUL, NEG, PARAMETER, POW, SQRT, SQUARE, SUB, VARIABLE, Operator
+from .operators import (
+    ABS,
+    ADD,
+    CONSTANT,
+    DIV,
+    IDENTITY,
+    MUL,
+    NEG,
+    PARAMETER,
+    POW,
+    SQRT,
+    SQUARE,
+    SUB,
+    VARIABLE,
+    Operator,
+)
 
 BANK = 4096
 PARAMETERS, CONSTANTS, VARIABLES, RESULTS = (BANK * i for i in range(4))

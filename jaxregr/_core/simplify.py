@@ -10,7 +10,24 @@ import numpy as np
 
 from .expression import Expr, is_number
 from .normal_form import MINUS_ONE, ONE, Call, Number, Sum, Term, rebuild
-from .operators import ABS, ADD, COS, DIV, EXP, FUNCTIONS, LOG, MUL, NEG, PARAMETER, POW, SIN, SQRT, SQUARE, SUB, Operator
+from .operators import (
+    ABS,
+    ADD,
+    COS,
+    DIV,
+    EXP,
+    FUNCTIONS,
+    LOG,
+    MUL,
+    NEG,
+    PARAMETER,
+    POW,
+    SIN,
+    SQRT,
+    SQUARE,
+    SUB,
+    Operator,
+)
 
 _ODD = {FUNCTIONS[name] for name in ("sin", "tan", "sinh", "tanh", "arcsin", "arctan")}
 _EVEN = {COS, ABS, FUNCTIONS["cosh"]}
@@ -126,7 +143,11 @@ def _multiply(*sums: Sum) -> Sum:
         if _fixed_terms(lone) <= coefficient.free or (abs(coefficient.value), coefficient.free) == ONE:
             return _scaled(lone, coefficient)
     # Of the sums whose every coefficient is free, one takes the product's scale and the others give theirs up.
-    scalable = [i for i, (base, power) in enumerate(factors) if isinstance(base, Sum) and power == ONE and not _fixed_terms(base)]
+    scalable = [
+        i
+        for i, (base, power) in enumerate(factors)
+        if isinstance(base, Sum) and power == ONE and not _fixed_terms(base)
+    ]
     for i in scalable[1:]:
         scale, rest = _split_scale(factors[i][0])
         coefficient, factors[i] = _times(coefficient, scale), (rest, ONE)

@@ -29,8 +29,14 @@ def in_chunks(compute: Callable[[], T]) -> T:
 
         def step(i: jax.Array, outputs: list[jax.Array]) -> list[jax.Array]:
             # The slices of a last, partial chunk are moved back to fit, so it overlaps the one before.
-            parts = [lax.dynamic_slice_in_dim(x, i * width, width) if flag else x for x, flag in zip(captured, batched, strict=True)]
-            return [lax.dynamic_update_slice_in_dim(*pair, i * width, 0) for pair in zip(outputs, together(*parts), strict=True)]
+            parts = [
+                lax.dynamic_slice_in_dim(x, i * width, width) if flag else x
+                for x, flag in zip(captured, batched, strict=True)
+            ]
+            return [
+                lax.dynamic_update_slice_in_dim(*pair, i * width, 0)
+                for pair in zip(outputs, together(*parts), strict=True)
+            ]
 
         outputs = [jnp.zeros((size, *shape.shape), shape.dtype) for shape in jax.tree.leaves(shapes)]
         return lax.fori_loop(0, -(-size // width), step, outputs) if size else outputs, [True] * len(outputs)

@@ -23,7 +23,14 @@ BLOCK = 64
 MAX_PARAMS = 256
 # Always in the CPU kernel, where a branch that is not taken costs nothing, so that one compilation serves most work.
 _COMMON = (ops.IDENTITY, ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.POW, ops.SQUARE, ops.SQRT, ops.ABS)
-_COMMON += (ops.EXP, ops.LOG, ops.SIN, ops.COS, ops.TANH, *map(ops.FUNCTIONS.get, ("cosh", "arctan", "arcsin", "arccos")))
+_COMMON += (
+    ops.EXP,
+    ops.LOG,
+    ops.SIN,
+    ops.COS,
+    ops.TANH,
+    *map(ops.FUNCTIONS.get, ("cosh", "arctan", "arcsin", "arccos")),
+)
 SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
 _WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
 
@@ -93,7 +100,13 @@ class Fitter:
     """Minimises the sum of `loss(y / noise, prediction / noise)`."""
 
     def __init__(
-        self, columns: np.ndarray, y: np.ndarray, noise: Any = None, loss: Loss = squared, amplitude: float | None = None, meter: Meter | None = None
+        self,
+        columns: np.ndarray,
+        y: np.ndarray,
+        noise: Any = None,
+        loss: Loss = squared,
+        amplitude: float | None = None,
+        meter: Meter | None = None,
     ) -> None:
         order = spread_order(columns, y)
         weights = np.broadcast_to(1.0 if noise is None else 1 / noise, y.shape)
@@ -134,7 +147,9 @@ class Fitter:
             for field, values in zip(solution, more._replace(iterations=more.iterations + done), strict=True):
                 field[rest] = values
             done += count
-        self.meter.work += float(np.round(np.sum(self._costs(programs, effort)[jobs.owner] * (solution.iterations + 2))))
+        self.meter.work += float(
+            np.round(np.sum(self._costs(programs, effort)[jobs.owner] * (solution.iterations + 2)))
+        )
         return solution
 
     def prepare(self, programs: Programs, effort: Effort) -> Any:
@@ -244,7 +259,9 @@ def _link(programs: Programs, bucket: Bucket) -> tuple[Program, np.ndarray]:
     n_constants = np.max(np.where(operands // BANK == CONSTANTS // BANK, operands - CONSTANTS + 1, 0), (1, 2))
     counts = (count.astype(np.int32) for count in (programs.length, programs.n_params, n_constants, linear.sum(axis=1)))
     constants = _padded(programs.constants, (n, banks.constants), bucket.dtype)
-    return Program(code, constants, _padded(np.take_along_axis(roles, order, 1), (n, banks.params), np.int8), *counts), order
+    return Program(
+        code, constants, _padded(np.take_along_axis(roles, order, 1), (n, banks.params), np.int8), *counts
+    ), order
 
 
 def _split(owner: np.ndarray, work: np.ndarray | None, n_programs: int, n_jobs: int, threads: int) -> list[slice]:
@@ -253,7 +270,10 @@ def _split(owner: np.ndarray, work: np.ndarray | None, n_programs: int, n_jobs: 
     allowance = np.clip(total[-1] / (2 * threads), 1e4, _WORK_PER_CALL) if threads > 1 else _WORK_PER_CALL
     parts, begin = [], 0
     while begin < len(owner):
-        by_programs, by_work = np.searchsorted(owner, owner[begin] + n_programs), np.searchsorted(total, total[begin] + allowance)
+        by_programs, by_work = (
+            np.searchsorted(owner, owner[begin] + n_programs),
+            np.searchsorted(total, total[begin] + allowance),
+        )
         parts.append(slice(begin, min(begin + n_jobs, int(by_programs), int(by_work))))
         begin = parts[-1].stop
     return parts

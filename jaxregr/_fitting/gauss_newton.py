@@ -74,9 +74,7 @@ def gauss_newton(
         gain = jnp.where(blind, 1, (old.merit - new.merit) / state.predicted)
         factor = jnp.where(better, jnp.maximum(0.1, 1 - (2 * jnp.minimum(gain, 1) - 1) ** 3), state.growth)
         damping = jnp.where(exempt, state.damping, jnp.maximum(state.damping * factor, eps**2))
-        params, point = jax.tree.map(
-            lambda a, b: jnp.where(better, a, b), (state.trial, new), (state.params, old)
-        )
+        params, point = jax.tree.map(lambda a, b: jnp.where(better, a, b), (state.trial, new), (state.params, old))
 
         # A step in the linear parameters alone makes the other derivatives meaningful at the start,
         # and brings the loss down to the merit at the end.
@@ -112,6 +110,19 @@ def gauss_newton(
 
     inf, zero = number(jnp.inf), jnp.int32(0)
     unseen = Linearisation(inf, inf, blank_system)
-    state = _State(start, unseen, start, inf, inf, jnp.bool(False), number(damping), number(3), zero, zero, jnp.int32(RUNNING), scratch)
+    state = _State(
+        start,
+        unseen,
+        start,
+        inf,
+        inf,
+        jnp.bool(False),
+        number(damping),
+        number(3),
+        zero,
+        zero,
+        jnp.int32(RUNNING),
+        scratch,
+    )
     state = lax.while_loop(lambda state: state.status == RUNNING, iterate, state)
     return Solution(state.params, state.point.loss, state.status, state.iteration - 1), state.scratch

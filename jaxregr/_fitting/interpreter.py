@@ -142,7 +142,9 @@ class Interpreter(NamedTuple):
             opcode, *operands = get(program.code, i)
             value, *slopes = lax.switch(opcode, branches, *(get(work.registers, operand) for operand in operands))
             stored = tuple(put(slots, i, slope) for slots, slope in zip(work.slopes, slopes, strict=True))
-            return Scratch(put(work.registers, first_result + i, value), stored, put(work.adjoints, first_result + i, zeros))
+            return Scratch(
+                put(work.registers, first_result + i, value), stored, put(work.adjoints, first_result + i, zeros)
+            )
 
         work = scratch._replace(registers=self._load_variables(scratch.registers, block))
         work = loop(0, program.length, forward, work)

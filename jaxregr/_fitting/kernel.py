@@ -66,7 +66,9 @@ def _fit_one(bucket: Bucket, programs: Program, rows: Rows, settings: Settings, 
     interpreter, k = Interpreter(bucket.operators, banks, bucket.loss, program, rows), program.n_params
     hints = Hints(settings.reals[2 : 2 + N_PEAKS], settings.reals[2 + N_PEAKS :])
     start, scratch = interpreter.complete(
-        job.start, scratch, lambda position, partner: draw(get(program.roles, position), job.seed, hints, position, partner)
+        job.start,
+        scratch,
+        lambda position, partner: draw(get(program.roles, position), job.seed, hints, position, partner),
     )
     stopping = Stopping(settings.counts[2], settings.reals[0], settings.reals[1])
 
@@ -127,9 +129,15 @@ def _compile(bucket: Bucket) -> Any:
         return jax.ShapeDtypeStruct(shape, dtype, sharding=NamedSharding(mesh, spec))
 
     banks, real, n, total = bucket.banks, bucket.dtype, bucket.n_programs, bucket.n_jobs * len(bucket.devices)
-    jobs = Jobs(array(np.int32, total, spec=split), array(real, total, banks.params, spec=split), array(np.uint32, total, spec=split))
+    jobs = Jobs(
+        array(np.int32, total, spec=split),
+        array(real, total, banks.params, spec=split),
+        array(np.uint32, total, spec=split),
+    )
     code = array(np.int32, n, banks.results, 1 + bucket.width)
-    programs = Program(code, array(real, n, banks.constants), array(np.int8, n, banks.params), *[array(np.int32, n)] * 4)
+    programs = Program(
+        code, array(real, n, banks.constants), array(np.int8, n, banks.params), *[array(np.int32, n)] * 4
+    )
     settings = Settings(array(np.int32, 3), array(real, 4 + N_PEAKS))
     fit = partial(_fit_batch, bucket)
     on_cpu = bucket.devices[0].platform == "cpu"
@@ -137,7 +145,9 @@ def _compile(bucket: Bucket) -> Any:
     whole_function = on_cpu and not bucket.unrolled and _is_elementwise(bucket)
     function: Any = partial(_as_one_function, fit) if whole_function else lambda *args: (fit(*args), ())
     if len(bucket.devices) > 1:
-        function = jax.shard_map(function, mesh=mesh, in_specs=(split, whole, whole, whole), out_specs=split, check_vma=False)
+        function = jax.shard_map(
+            function, mesh=mesh, in_specs=(split, whole, whole, whole), out_specs=split, check_vma=False
+        )
     with jax.enable_x64(real is np.float64), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         lowered = jax.jit(function).lower(jobs, programs, array(real, *bucket.table_shape), settings)
         return lowered.compile(_CPU_OPTIONS if on_cpu else None)

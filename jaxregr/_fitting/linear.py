@@ -64,10 +64,14 @@ def least_norm(upper: jax.Array, inverse: jax.Array, rank: jax.Array, sizes: jax
     """`inverse` changed so that solutions are shortest before scaling, and which unknowns the data leave open."""
     null = jnp.linalg.svd(upper)[2].T
     # Rounding in the null vectors would be magnified by the scales, so it is cleared first.
-    null = jnp.where((jnp.arange(len(upper)) >= rank)[None] & (jnp.abs(null) > 1e3 * jnp.finfo(upper.dtype).eps), null, 0)
+    null = jnp.where(
+        (jnp.arange(len(upper)) >= rank)[None] & (jnp.abs(null) > 1e3 * jnp.finfo(upper.dtype).eps), null, 0
+    )
     unscaled = null / sizes[:, None]
     lengths = column_sizes(unscaled)[None]
-    return inverse - product(null / lengths, jnp.linalg.lstsq(unscaled / lengths, inverse / sizes[:, None])[0]), null.any(axis=1)
+    return inverse - product(
+        null / lengths, jnp.linalg.lstsq(unscaled / lengths, inverse / sizes[:, None])[0]
+    ), null.any(axis=1)
 
 
 def as_floats(*arrays: Any) -> list[jax.Array]:
@@ -92,7 +96,11 @@ def solve_linear(A: Any, y: Any) -> Solution:
 
 
 def _times(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    return sum(column * value for column, value in zip(matrix.T, vector, strict=True)) if len(vector) <= _UNROLLED_COLUMNS else jnp.sum(matrix * vector[None], axis=1)
+    return (
+        sum(column * value for column, value in zip(matrix.T, vector, strict=True))
+        if len(vector) <= _UNROLLED_COLUMNS
+        else jnp.sum(matrix * vector[None], axis=1)
+    )
 
 
 def _factor_and_solve(A: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:

@@ -67,7 +67,9 @@ def minimise(
         upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T, unrolled)
         norms = jnp.maximum(jnp.linalg.norm(upper[:, :n], axis=0) * scale, _FADING * seen.norms)
         better = loss < seen.loss
-        seen = _Seen(jnp.where(better, loss, seen.loss), jnp.where(better, norms, seen.norms), jnp.diag(upper)[:n] * scale)
+        seen = _Seen(
+            jnp.where(better, loss, seen.loss), jnp.where(better, norms, seen.norms), jnp.diag(upper)[:n] * scale
+        )
         return Linearisation(loss, loss, _System(upper, scale, norms)), seen
 
     def solve(system: _System, damping: jax.Array) -> tuple[jax.Array, jax.Array]:

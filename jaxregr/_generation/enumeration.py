@@ -120,7 +120,9 @@ class Enumeration:
         if size == 1:
             symbols = np.flatnonzero(self.alphabet.arity == 0).astype(np.int16)
             bits = [NUMBER | NEGATABLE | INVERTIBLE if self._kinds[symbol] == "const" else 0 for symbol in symbols]
-            return Chunk(symbols[:, None], np.where(symbols < self.alphabet.n_variables, HAS_VARIABLE, bits).astype(np.uint8))
+            return Chunk(
+                symbols[:, None], np.where(symbols < self.alphabet.n_variables, HAS_VARIABLE, bits).astype(np.uint8)
+            )
         right_size = size - 1 - task.left_size
         left = self.level(task.left_size)
         right = self.level(right_size) if right_size else Chunk(np.zeros((1, 0), np.int16), np.zeros(1, np.uint8))
@@ -139,7 +141,9 @@ class Enumeration:
         kept = np.zeros(0, np.intp)
         if len(candidates.rows):
             programs = self.alphabet.programs(candidates.rows)
-            hashes, useless = equivalence.fingerprints(programs, self.alphabet.n_variables, self._has_constant and key[0] > 1)
+            hashes, useless = equivalence.fingerprints(
+                programs, self.alphabet.n_variables, self._has_constant and key[0] > 1
+            )
             hashes, first = np.unique(hashes, return_index=True)
             places = np.searchsorted(seen, hashes)
             new = seen[places % len(seen)] != hashes

@@ -78,7 +78,9 @@ def hash_rows(values: np.ndarray, bits: int = 30) -> np.ndarray:
     """Equal for rows that agree to about `bits` binary digits."""
     cleaned = np.where(np.isfinite(values), values, np.inf) + 0.0
     words = (cleaned.view(np.uint64) + np.uint64(1 << (51 - bits))) >> np.uint64(52 - bits)
-    words = words * (np.random.default_rng(0).integers(2**63, size=values.shape[1], dtype=np.uint64) * np.uint64(2) + np.uint64(1))
+    words = words * (
+        np.random.default_rng(0).integers(2**63, size=values.shape[1], dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+    )
     return ((words ^ (words >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)).sum(axis=1)
 
 

@@ -91,7 +91,9 @@ def superpositions(
     return (tree for size in sizes for tree in _of_size(size, max_height, chosen, names, leaves))
 
 
-def _of_size(size: int, max_height: int | None, primitives: Sequence[Primitive], names: list[str], leaves: str) -> Iterator[Tree]:
+def _of_size(
+    size: int, max_height: int | None, primitives: Sequence[Primitive], names: list[str], leaves: str
+) -> Iterator[Tree]:
     # A symbol is its rank in the order, its primitive, and the variable that it is or is applied to.
     ranked = list(enumerate(primitives, len(names)))
     bare = [((rank, 0), None, name) for rank, name in enumerate(names)]
@@ -113,6 +115,8 @@ def _of_size(size: int, max_height: int | None, primitives: Sequence[Primitive],
 
     branches = any(primitive.arity == 2 for primitive in primitives)
     outlines = shapes(size, max_height) if branches else [(1,) * (size - 1) + (0,)]
-    typed = ((shape, types) for shape in outlines for types in (refinements(shape) if leaves == "functions" else [shape]))
+    typed = (
+        (shape, types) for shape in outlines for types in (refinements(shape) if leaves == "functions" else [shape])
+    )
     for _, shape, choice in heapq.merge(*itertools.starmap(substitutions, typed), key=lambda entry: entry[:2]):
         yield assemble(zip(shape, choice, strict=True))

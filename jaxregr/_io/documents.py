@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 FORMAT_VERSION = 1
 
 
@@ -17,6 +19,8 @@ def strict(value: Any) -> Any:
     """JSON has no NaN or infinity, so they are written as the text that `float` reads."""
     if isinstance(value, dict):
         return {key: strict(entry) for key, entry in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.tolist() if np.isfinite(value).all() else strict(value.tolist())
     if isinstance(value, list | tuple):
         return [strict(entry) for entry in value]
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
@@ -55,5 +59,7 @@ def read_document(path: str | os.PathLike) -> dict[str, Any]:
     if not isinstance(document, dict) or document.get("format") != "jaxregr":
         raise ValueError(f"{path} is not a jaxregr file")
     if document.get("version") != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {document.get('version')!r}; this jaxregr reads {FORMAT_VERSION}. Upgrade it")
+        raise ValueError(
+            f"{path} has format version {document.get('version')!r}; this jaxregr reads {FORMAT_VERSION}. Upgrade it"
+        )
     return document

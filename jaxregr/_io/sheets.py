@@ -15,10 +15,14 @@ import numpy as np
 _MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|-+|\.|\?|#\S+", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
 _NUMBER = {
-    mark: re.compile(rf"[-+]?((\d+|[1-9]\d{{0,2}}([{groups} ']\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eEdD][-+]?\d+)?", re.ASCII)
+    mark: re.compile(
+        rf"[-+]?((\d+|[1-9]\d{{0,2}}([{groups} ']\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eEdD][-+]?\d+)?", re.ASCII
+    )
     for mark, groups in ((".", ","), (",", "."))
 }
-_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\ufeff": "", "\u200b": ""})
+_TYPOGRAPHY = str.maketrans(
+    {"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\ufeff": "", "\u200b": ""}
+)
 
 
 class Row(NamedTuple):
@@ -57,7 +61,9 @@ class Sheet:
         for same in (lambda label: label == name, lambda label: _folded(label) == _folded(name)):
             if matches := [i for i, label in enumerate(self.header or ()) if same(label)]:
                 if len(matches) > 1:
-                    raise ValueError(f"columns {matches[0] + 1} and {matches[1] + 1} are both called {name!r}; give a position")
+                    raise ValueError(
+                        f"columns {matches[0] + 1} and {matches[1] + 1} are both called {name!r}; give a position"
+                    )
                 return matches[0]
         if name.strip().isdecimal() and 1 <= int(name) <= self.width:
             return int(name) - 1
@@ -67,7 +73,12 @@ class Sheet:
     def is_data(self, position: int) -> bool:
         """Labels are not, nor is the nameless row number that pandas and R write first."""
         cells = [row.cell(position) for row in self.rows[:1000]]
-        row_number = position == 0 and self.header is not None and not self.header[0] and all(str(cell).isdigit() for cell in cells)
+        row_number = (
+            position == 0
+            and self.header is not None
+            and not self.header[0]
+            and all(str(cell).isdigit() for cell in cells)
+        )
         return not row_number and any(re.match(r"\W*\d", str(cell)) for cell in cells)
 
     def values(self, position: int, allow_missing: bool) -> np.ndarray:
@@ -84,7 +95,11 @@ class Sheet:
             if _MISSING.fullmatch(cell):
                 problem = "is a missing value; --dropna leaves such rows out"
             elif _is_number(cell):
-                problem = f"does not have the file's decimal mark {self.decimal!r}" if self.decimal else "is ambiguous; give --decimal"
+                problem = (
+                    f"does not have the file's decimal mark {self.decimal!r}"
+                    if self.decimal
+                    else "is ambiguous; give --decimal"
+                )
             raise ValueError(f"line {row.line}, {self.label(position)}: {cell!r} {problem}")
 
         return np.array([number(row) for row in self.rows], float)
@@ -114,11 +129,17 @@ def read_sheet(path: str, wanted: Sequence[str] = (), decimal: str | None = None
 def _text_rows(text: str, delimiter: str) -> list[Row]:
     lines = io.StringIO(text, newline=None).read().split("\n")
     comments = {i: re.match(r"\s*(#(?!N/A|DIV|VALUE|NUM|REF)|%|//)+\s*", line) for i, line in enumerate(lines)}
-    lines = [line[match.end() :].replace('"', "") if (match := comments[i]) else re.sub(r'\s+# [^"\t;,]*$', "", line) for i, line in enumerate(lines)]
+    lines = [
+        line[match.end() :].replace('"', "") if (match := comments[i]) else re.sub(r'\s+# [^"\t;,]*$', "", line)
+        for i, line in enumerate(lines)
+    ]
     lines = [" ".join(line.split()) if delimiter == " " else line for line in lines]
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     try:
-        return [Row(reader.line_num, [cell.strip() for cell in cells], bool(comments[reader.line_num - 1])) for cells in reader]
+        return [
+            Row(reader.line_num, [cell.strip() for cell in cells], bool(comments[reader.line_num - 1]))
+            for cells in reader
+        ]
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}") from None
 
@@ -134,7 +155,11 @@ def _workbook_rows(content: bytes, sheet: str | None) -> list[Row]:
     if sheet is not None and sheet not in book.sheetnames:
         raise ValueError(f"no sheet {sheet!r}; the sheets are {', '.join(map(repr, book.sheetnames))}")
     pages = {page.title: list(page.values) for page in book.worksheets if sheet in (None, page.title)}
-    filled = [title for title, rows in pages.items() if any(sum(type(cell) in (int, float) for cell in row) > 1 for row in rows)]
+    filled = [
+        title
+        for title, rows in pages.items()
+        if any(sum(type(cell) in (int, float) for cell in row) > 1 for row in rows)
+    ]
     if len(filled) > 1:
         raise ValueError(f"the sheets {', '.join(map(repr, filled))} all hold numbers; choose one with --sheet")
 
@@ -146,7 +171,9 @@ def _workbook_rows(content: bytes, sheet: str | None) -> list[Row]:
 
 def _block(rows: list[Row], wanted: Sequence[str], decimal: str | None, default_mark: str | None) -> Sheet:
     rows = [row for row in rows if any(cell != "" for cell in row.cells)]
-    patterns = [tuple(i for i, cell in enumerate(row.cells) if _is_number(cell)) * (not row.comment) for row in rows[:2000]]
+    patterns = [
+        tuple(i for i, cell in enumerate(row.cells) if _is_number(cell)) * (not row.comment) for row in rows[:2000]
+    ]
     if not any(patterns):
         raise ValueError("it holds no rows of numbers")
     numeric = max(Counter(filter(None, patterns)).items(), key=lambda pair: pair[1] * len(pair[0]))[0]
@@ -156,11 +183,19 @@ def _block(rows: list[Row], wanted: Sequence[str], decimal: str | None, default_
         words = sum(_is_word(row.cell(i)) for i in numeric)
         hits = sum(_folded(str(cell)) in names and not _is_number(cell) for cell in row.cells)
         fits = len(row.cells) == len(rows[len(above)].cells) or not row.comment
-        return hits * fits, words * fits * (hits > 0 or words >= max(len(numeric) - 1, min(2, len(numeric)))), not row.comment
+        return (
+            hits * fits,
+            words * fits * (hits > 0 or words >= max(len(numeric) - 1, min(2, len(numeric)))),
+            not row.comment,
+        )
 
     header = max(above[::-1], key=likeness, default=None)
     header = header if header and any(likeness(header)[:2]) else None
-    body = [row for row in rows if not row.comment and (header is None or (row.line > header.line and row.cells != header.cells))]
+    body = [
+        row
+        for row in rows
+        if not row.comment and (header is None or (row.line > header.line and row.cells != header.cells))
+    ]
 
     def is_remark(row: Row) -> bool:
         """A title, units or a footnote. A row of numbers with a gap or a slip in it is data, and is reported."""
@@ -174,7 +209,9 @@ def _block(rows: list[Row], wanted: Sequence[str], decimal: str | None, default_
     width = len(header.cells) if header else Counter(len(row.cells) for row in body).most_common(1)[0][0]
     for row in body:
         if any(cell != "" for cell in row.cells[width:]):
-            raise ValueError(f"line {row.line} has {len(row.cells)} cells, but the {'header has' if header else 'others have'} {width}")
+            raise ValueError(
+                f"line {row.line} has {len(row.cells)} cells, but the {'header has' if header else 'others have'} {width}"
+            )
     for row in body[-3:]:
         if any(isinstance(cell, str) and _SUMMARY.fullmatch(cell) for cell in row.cells):
             raise ValueError(f"line {row.line} is a summary, not data; remove it")

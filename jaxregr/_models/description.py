@@ -1,6 +1,6 @@
 """Description length (Bartlett, Desmond and Ferreira 2023), in nats:
 
-    L = −log likelihood + k·ln n + Σ ln|c_j| + Σ (½·ln I_ii + ln|θ_i|) − (p/2)·ln 3
+L = −log likelihood + k·ln n + Σ ln|c_j| + Σ (½·ln I_ii + ln|θ_i|) − (p/2)·ln 3
 """
 
 import math

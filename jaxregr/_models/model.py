@@ -175,7 +175,9 @@ class Model:
     @property
     def stderr(self) -> np.ndarray:
         """Zero for a fixed parameter, and infinite for one that the data leave open."""
-        return np.where(self._uncertainty.undetermined[self._order], np.inf, np.hypot.reduce(self._root, axis=1, initial=0))
+        return np.where(
+            self._uncertainty.undetermined[self._order], np.inf, np.hypot.reduce(self._root, axis=1, initial=0)
+        )
 
     def param_intervals(self, level: float = 0.95) -> Interval:
         return self._interval(self.params, self.stderr, level)

@@ -24,7 +24,9 @@ class Objective:
     def of(cls, data: Dataset, loss: str | Loss) -> "Objective":
         function = resolve_loss(loss, data.y)
         if function is not squared and data.sigma is not None and (data.sigma.ndim == 2 or function is poisson):
-            raise ValueError("this loss cannot take this sigma: Poisson takes none, and only 'squared' takes a covariance")
+            raise ValueError(
+                "this loss cannot take this sigma: Poisson takes none, and only 'squared' takes a covariance"
+            )
         needs_scale = function in ROBUST and data.sigma is None
         return cls(data, function, max(neighbour_noise(data.columns, data.y), data.rounding) if needs_scale else 1.0)
 

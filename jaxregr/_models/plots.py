@@ -8,8 +8,8 @@ import numpy as np
 
 from .._core.expression import Expr, evaluate
 from .._core.operators import VARIABLE
-from .._core.printer import to_text
 from .._core.optional import optional
+from .._core.printer import to_text
 
 if TYPE_CHECKING:
     from .model import Model

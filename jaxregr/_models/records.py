@@ -29,14 +29,17 @@ class Reported(NamedTuple):
 
 
 def of_data(data: Dataset) -> dict[str, Any]:
-    keys = [key if isinstance(key, str) else int(key) if isinstance(key, int | np.integer) else name for name, key in data.variables.items()]
+    keys = [
+        key if isinstance(key, str) else int(key) if isinstance(key, int | np.integer) else name
+        for name, key in data.variables.items()
+    ]
     return {
         "variables": dict(zip(data.names, keys, strict=True)),
         "layout": data.layout,
         "relative": data.relative,
-        "columns": data.columns.tolist(),
-        "y": data.y.tolist(),
-        "sigma": None if data.sigma is None else data.sigma.tolist(),
+        "columns": data.columns,
+        "y": data.y,
+        "sigma": data.sigma,
     }
 
 
@@ -64,20 +67,24 @@ def of_model(
         raise ValueError("an invalid model has no fit to save")
     custom = {op.name: op for op in custom_operators(expr)}
     if whole := [name for name, op in custom.items() if not op.rowwise]:
-        raise ValueError(f"NumPy's functions cannot express {whole[0]!r}, so the model cannot be saved; keep its params")
+        raise ValueError(
+            f"NumPy's functions cannot express {whole[0]!r}, so the model cannot be saved; keep its params"
+        )
     record = {"formula": to_text(expr), **_of_expression(expr), "status": status, **scores._asdict()}
     parse(record["formula"], data.names, FUNCTIONS | custom)  # what could not be read back is not written
     return record | {
         "primitives": list(custom),
-        "uncertainty": uncertainty and {key: np.asarray(value).tolist() for key, value in uncertainty._asdict().items()},
-        "reported": reported and _of_expression(reported.expression) | {"root": reported.root.tolist()},
+        "uncertainty": uncertainty and {key: np.asarray(value) for key, value in uncertainty._asdict().items()},
+        "reported": reported and _of_expression(reported.expression) | {"root": reported.root},
     }
 
 
 def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operator]) -> tuple[Any, ...]:
     """The arguments of `Model`."""
     if missing := [name for name in record["primitives"] if name not in custom]:
-        raise ValueError(f"it uses the custom function {missing[0]!r}: pass that primitive in load(path, primitives=[...])")
+        raise ValueError(
+            f"it uses the custom function {missing[0]!r}: pass that primitive in load(path, primitives=[...])"
+        )
     functions = FUNCTIONS | dict(custom)
     expr, shown = _to_expression(record, data.names, functions), parse(record["formula"], data.names, functions)
     sample = data.columns if record["primitives"] else data.columns[:, :100]

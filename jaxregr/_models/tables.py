@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .._core.expression import evaluate, parameters, with_values
-from .._core.printer import to_text
 from .._core.optional import optional
+from .._core.printer import to_text
 
 if TYPE_CHECKING:
     from .model import Model
@@ -27,10 +27,18 @@ class Table:
     rows: Sequence[Mapping[str, Any]]
 
     def __str__(self) -> str:
-        lines = [list(self.rows[0]), *([_text(value) for value in row.values()] for row in self.rows)] if self.rows else []
+        lines = (
+            [list(self.rows[0]), *([_text(value) for value in row.values()] for row in self.rows)] if self.rows else []
+        )
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        aligners = [str.rjust if isinstance(value, int | float) else str.ljust for row in self.rows[:1] for value in row.values()]
-        return "\n".join("  ".join(f(*pair) for f, *pair in zip(aligners, line, widths, strict=True)).rstrip() for line in lines)
+        aligners = [
+            str.rjust if isinstance(value, int | float) else str.ljust
+            for row in self.rows[:1]
+            for value in row.values()
+        ]
+        return "\n".join(
+            "  ".join(f(*pair) for f, *pair in zip(aligners, line, widths, strict=True)).rstrip() for line in lines
+        )
 
     __repr__ = __str__
 
@@ -46,10 +54,14 @@ class Table:
         head = "".join(f"<th>{html.escape(name)}</th>" for name in (self.rows[0] if self.rows else ()))
         body = "".join(f"<tr>{''.join(map(cell, row.values()))}</tr>" for row in self.rows)
         # The classes stop MathJax from reading a column's name as TeX.
-        return f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        )
 
     def to_pandas(self) -> Any:
-        plain = [{name: value.formula if _is_model(value) else value for name, value in row.items()} for row in self.rows]
+        plain = [
+            {name: value.formula if _is_model(value) else value for name, value in row.items()} for row in self.rows
+        ]
         return optional("pandas", "export").DataFrame(plain)
 
 
@@ -82,7 +94,13 @@ def parameter_table(model: "Model") -> Table:
 
 
 def _quality(model: "Model") -> dict[str, float]:
-    return {"sse": model.sse, "R²": model.r_squared, "AIC": model.aic, "BIC": model.bic, "description length": model.description_length}
+    return {
+        "sse": model.sse,
+        "R²": model.r_squared,
+        "AIC": model.aic,
+        "BIC": model.bic,
+        "description length": model.description_length,
+    }
 
 
 def _assumptions(model: "Model") -> dict[str, float]:
@@ -92,7 +110,13 @@ def _assumptions(model: "Model") -> dict[str, float]:
 
 def summary(model: "Model", rows: int) -> Report:
     fit = {"rows": rows, "rank": model.rank, "condition number": model.condition_number, "status": model.status}
-    parts = f"y = {model.template}", parameter_table(model), Table([fit]), Table([_quality(model)]), Table([_assumptions(model)])
+    parts = (
+        f"y = {model.template}",
+        parameter_table(model),
+        Table([fit]),
+        Table([_quality(model)]),
+        Table([_assumptions(model)]),
+    )
     return Report("\n\n".join(filter(None, map(str, parts))))
 
 
@@ -105,10 +129,17 @@ def compare(models: "Sequence[Model] | Mapping[str, Model]") -> Table:
     for name, model in named.items():
         data = model._data
         if len(data) != len(first) or (data.whiten(data.y) != first.whiten(first.y)).any():
-            raise ValueError(f"model {name!r} was fitted to another y or sigma than the first, so their figures do not compare")
+            raise ValueError(
+                f"model {name!r} was fitted to another y or sigma than the first, so their figures do not compare"
+            )
     return Table(
         [
-            {"model": name, "parameters": model.rank, **_quality(model), "largest residual": float(abs(model.residuals).max())}
+            {
+                "model": name,
+                "parameters": model.rank,
+                **_quality(model),
+                "largest residual": float(abs(model.residuals).max()),
+            }
             | _assumptions(model)
             | {"formula": model}
             for name, model in named.items()

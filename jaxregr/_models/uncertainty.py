@@ -79,7 +79,9 @@ def uncertainty_of(expr: Expr, objective: Objective, free: Any = slice(None)) ->
     weighted = data.whiten(slopes[free].T).T
     if loss is not squared and loss not in ROBUST:
         with jax.enable_x64(True):
-            weighted = weighted * np.asarray(reweighted(loss, *map(jnp.asarray, (data.whiten(data.y), data.whiten(prediction))))[1])
+            weighted = weighted * np.asarray(
+                reweighted(loss, *map(jnp.asarray, (data.whiten(data.y), data.whiten(prediction))))[1]
+            )
     root, undetermined = np.zeros((len(slopes), len(weighted))), np.zeros(len(slopes), bool)
     found = Uncertainty(root, undetermined, 0, 1.0, 1.0)
     if len(weighted):

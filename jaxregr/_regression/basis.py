@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from .._core.data import prepare, require_count
-from .._core.expression import variable
+from .._core.expression import Expr, evaluate, variable
 from .._core.printer import to_text
 from .._core.simplify import simplify
 from .._fitting.engine import spread_order
 from .._terms.forms import Forms
 from .._terms.subsets import MAX_ROWS, MAX_TERMS, Regression
-from .._core.expression import evaluate
 
 
-def find_basis(X: Any, y: Any, n_terms: int, intercept: bool = True, *, sigma: Any = None, dropna: bool = False) -> list[str]:
+def find_basis(
+    X: Any, y: Any, n_terms: int, intercept: bool = True, *, sigma: Any = None, dropna: bool = False
+) -> list[str]:
     """The `n_terms` parameter-free terms whose weighted sum best explains y, after "1" if there is an `intercept`.
 
     Fewer are returned if fewer fit exactly. Pass the list to `fit_basis`.
@@ -32,7 +33,7 @@ def find_basis(X: Any, y: Any, n_terms: int, intercept: bool = True, *, sigma: A
     regression = Regression(terms, np.ones((int(bool(intercept)), len(sample))), sample.y, weights)
     *_, finalists = [[()], *regression.search(n_terms, n_paired=8192, beam=32)]
 
-    def misfit(basis: list) -> float:
+    def misfit(basis: list[Expr]) -> float:
         """On all rows, where a term may be undefined."""
         columns = [evaluate(term, data.columns) for term in basis] + [np.ones(len(data))] * bool(intercept)
         design = data.whiten(np.array(columns).reshape(-1, len(data)).T)

@@ -23,16 +23,28 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
         return result[:, 0] if result.shape[1:] == (1,) else result
 
     leaves = [*(variable(i, label) for i, label in enumerate(data.names)), *weights]
-    whole = call(Operator(name if usable_name(name) and name not in data.names else "function", len(leaves), custom=of_columns, rowwise=False), *leaves)
+    whole = call(
+        Operator(
+            name if usable_name(name) and name not in data.names else "function",
+            len(leaves),
+            custom=of_columns,
+            rowwise=False,
+        ),
+        *leaves,
+    )
     trial = np.linspace(0.6, 1.4, count) if count else None
     try:
         expected = evaluate(whole, data.columns, trial)
         with jax.enable_x64(True):
             jax.eval_shape(of_columns, *data.columns, *np.ones(count))
     except (TypeError, ValueError, IndexError, KeyError) as error:
-        raise TypeError(f"{name} must be a JAX function (jnp, not np) that gives one value for each row: {error}") from error
+        raise TypeError(
+            f"{name} must be a JAX function (jnp, not np) that gives one value for each row: {error}"
+        ) from error
     if expected.shape != data.y.shape:
-        raise ValueError(f"{name} must give one value for each of the {len(data)} rows, but gives shape {expected.shape}")
+        raise ValueError(
+            f"{name} must give one value for each of the {len(data)} rows, but gives shape {expected.shape}"
+        )
     try:
         written = translate(of_columns, leaves)
     except (TypeError, ValueError, IndexError, ZeroDivisionError):

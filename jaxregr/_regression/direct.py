@@ -56,7 +56,9 @@ def _fit(expr: Expr, loss: Loss, optimizer: Any, start: jax.Array, rows: _Rows, 
         value, gradient = jax.value_and_grad(total)(params)
         return value, jnp.nan_to_num(gradient, posinf=0, neginf=0), scratch
 
-    return descend(loss_and_gradient, optimizer, inside(start), (), max_iter, 1e-10, inside)[0], jnp.full_like(start, jnp.inf)
+    return descend(loss_and_gradient, optimizer, inside(start), (), max_iter, 1e-10, inside)[0], jnp.full_like(
+        start, jnp.inf
+    )
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -67,14 +69,18 @@ def _fit_each(expr: Expr, loss: Loss, optimizer: Any, starts: jax.Array, *shared
     return jax.vmap(fit)(starts) if starts.ndim == 2 else fit(starts)
 
 
-def fit_directly(expr: Expr, objective: Objective, starts: np.ndarray, limits: Limits, optimizer: Any, max_iter: int) -> tuple[Solution, bool]:
+def fit_directly(
+    expr: Expr, objective: Objective, starts: np.ndarray, limits: Limits, optimizer: Any, max_iter: int
+) -> tuple[Solution, bool]:
     """From one start, or the best of a row of each. Also says whether some parameter has lost its effect there."""
     data, count = objective.data, len(objective.data)
     correlated = np.ndim(objective.noise) == 2
     whitened = data.whiten(data.y / objective.scale)
     # Squares are summed at unit scale, where they cannot overflow.
     unit = (np.abs(whitened).max() or 1.0) if objective.loss is squared and isinstance(optimizer, str) else 1.0
-    rows = _Rows(data.columns, data.y, objective.noise * unit if correlated else np.ones(count) / (objective.noise * unit))
+    rows = _Rows(
+        data.columns, data.y, objective.noise * unit if correlated else np.ones(count) / (objective.noise * unit)
+    )
     if not correlated and not custom_operators(expr) and count < 4096:
         # A few sizes, so that a new number of rows seldom compiles.
         repeated = np.arange(next(size for size in (256, 1024, 4096) if size >= count)) % count
@@ -88,4 +94,6 @@ def fit_directly(expr: Expr, objective: Objective, starts: np.ndarray, limits: L
     movable = (found.params > limits.lower) & (found.params < limits.upper)
     with np.errstate(all="ignore"):
         effect = np.abs(independent) * np.maximum(np.abs(found.params), np.abs(np.atleast_2d(starts)).max(axis=0))
-        return found._replace(sse=found.sse * unit * unit), bool(np.any(movable & (effect < 1e-7 * np.linalg.norm(whitened / unit))))
+        return found._replace(sse=found.sse * unit * unit), bool(
+            np.any(movable & (effect < 1e-7 * np.linalg.norm(whitened / unit)))
+        )

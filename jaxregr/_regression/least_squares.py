@@ -23,7 +23,9 @@ class LinearFit(NamedTuple):
 def _whitened(values: Extended, data: Dataset) -> Extended:
     if data.sigma is None:
         return values
-    return multiply(values, Extended(1 / data.sigma)) if data.sigma.ndim == 1 else Extended(data.whiten(values.high.T).T)
+    return (
+        multiply(values, Extended(1 / data.sigma)) if data.sigma.ndim == 1 else Extended(data.whiten(values.high.T).T)
+    )
 
 
 def _blocks(design: Extended) -> Iterator[slice]:
@@ -67,7 +69,10 @@ def _refined(design: Extended, y: Extended, params: Extended, root: np.ndarray) 
         for block in _blocks(design):
             part = design.at((slice(None), block))
             residuals = add(y.at(block), _combination(part, params).negated())
-            gradient, misfit = add(gradient, total(multiply(part, residuals), axis=1)), misfit + np.sum(residuals.high**2)
+            gradient, misfit = (
+                add(gradient, total(multiply(part, residuals), axis=1)),
+                misfit + np.sum(residuals.high**2),
+            )
         correction = root.T @ gradient.high
         step = root @ correction
         params = add(params, Extended(step))

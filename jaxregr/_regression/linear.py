@@ -24,7 +24,9 @@ MAX_DEGREE = 64
 _ONE = constant(1)
 
 
-def fit_linear(X: Any, y: Any, intercept: bool = True, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
+def fit_linear(
+    X: Any, y: Any, intercept: bool = True, *, sigma: Any = None, weights: Any = None, dropna: bool = False
+) -> Any:
     """Fit y = intercept + Σ bⱼ·xⱼ. Returns a `Model`, or a list of them if y has several columns.
 
     `sigma` holds the noise of each y, or their covariance, taken as absolute; `weights` are relative, like 1/sigma².
@@ -40,7 +42,9 @@ def fit_linear(X: Any, y: Any, intercept: bool = True, *, sigma: Any = None, wei
     return _models(basis, names, solve(Extended(design), responses), responses)
 
 
-def fit_basis(basis: Sequence[str | Callable], X: Any, y: Any, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
+def fit_basis(
+    basis: Sequence[str | Callable], X: Any, y: Any, *, sigma: Any = None, weights: Any = None, dropna: bool = False
+) -> Any:
     """Fit y = Σ bⱼ·gⱼ(X), where each g is a formula with no parameters or a JAX function of X.
 
     >>> fit_basis(["1", "x**2"], [0, 1, 2], [1, 3, 9]).formula
@@ -53,7 +57,9 @@ def fit_basis(basis: Sequence[str | Callable], X: Any, y: Any, *, sigma: Any = N
     for i, entry in enumerate(basis):
         name = getattr(entry, "__name__", "<lambda>").replace("<lambda>", f"basis{i}")
         labels.append(f"basis function {name if callable(entry) else entry!r}")
-        terms.append(expression_of(lambda _, X, g=entry: g(X), name, [], data) if callable(entry) else parse(entry, data.names))  # type: ignore[misc]
+        terms.append(
+            expression_of(lambda _, X, g=entry: g(X), name, [], data) if callable(entry) else parse(entry, data.names)
+        )  # type: ignore[misc]
         if unknown := parameters(terms[-1]):
             raise ValueError(f"{labels[-1]} uses {unknown[0].name!r}, but the variables are {', '.join(data.names)}")
     return _models(terms, _numbered(len(terms)), solve(_design(terms, labels, data), responses), responses)
@@ -81,7 +87,10 @@ def fit_polynomial(x: Any, y: Any, degree: int, *, sigma: Any = None, weights: A
         centred = _powers(call(SUB, leaf, constant(centre)), degree)
         fits = solve(_design(centred, labels, data), responses)
         if fits[0].uncertainty.rank > degree:
-            models = [_polynomial(plain, centred, centre, fit, response) for fit, response in zip(fits, responses, strict=True)]
+            models = [
+                _polynomial(plain, centred, centre, fit, response)
+                for fit, response in zip(fits, responses, strict=True)
+            ]
             return models if len(models) > 1 else models[0]
     return _models(plain, names, solve(_design(plain, labels, data), responses), responses)
 
@@ -93,13 +102,17 @@ def _powers(base: Expr, degree: int) -> list[Expr]:
 def _polynomial(plain: list[Expr], centred: list[Expr], centre: float, fit: LinearFit, data: Dataset) -> Model:
     """Multiplies out the powers of x − centre in exact arithmetic."""
     count, names = len(plain), _numbered(len(plain))
-    change = np.array([[math.comb(j, i) * Fraction(-centre) ** max(j - i, 0) for j in range(count)] for i in range(count)])
+    change = np.array(
+        [[math.comb(j, i) * Fraction(-centre) ** max(j - i, 0) for j in range(count)] for i in range(count)]
+    )
     exact = change @ np.array([Fraction(high) + Fraction(low) for high, low in zip(*fit.params, strict=True)])
     expanded = Reported(_weighted_sum(plain, names, exact, data), change.astype(float) @ fit.uncertainty.root)
     stable = _weighted_sum(centred, names, fit.params.high, data)
     cancellation = np.polynomial.polynomial.polyval(np.abs(data.columns).max(), np.abs(exact.astype(float)))
     if cancellation < 1e4 * np.abs(data.y).max():
-        return Model(expanded.expression, data, Status.CONVERGED.label, uncertainty=fit.uncertainty._replace(root=expanded.root))
+        return Model(
+            expanded.expression, data, Status.CONVERGED.label, uncertainty=fit.uncertainty._replace(root=expanded.root)
+        )
     return Model(stable, data, Status.CONVERGED.label, uncertainty=fit.uncertainty, reported=expanded)
 
 
@@ -116,7 +129,9 @@ def _responses(X: Any, y: Any, sigma: Any, weights: Any, dropna: bool) -> list[D
     if table is not None and dropna:
         table[~np.isfinite(table).all(axis=1)] = np.nan
     columns = [y] if table is None else list(table.T)
-    return [replace(prepare(X, column, sigma, dropna, covariance=True), relative=weights is not None) for column in columns]
+    return [
+        replace(prepare(X, column, sigma, dropna, covariance=True), relative=weights is not None) for column in columns
+    ]
 
 
 def _numbered(count: int) -> list[str]:
@@ -139,14 +154,22 @@ def _weighted_sum(terms: list[Expr], names: list[str], values: Any, data: Datase
     while not set(names).isdisjoint(data.names):
         names = [f"w_{name}" for name in names]
     weights = [parameter(float(value), name) for value, name in zip(values, names, strict=True)]
-    return sum_of([weight if term == _ONE else call(MUL, weight, term) for weight, term in zip(weights, terms, strict=True)])
+    return sum_of(
+        [weight if term == _ONE else call(MUL, weight, term) for weight, term in zip(weights, terms, strict=True)]
+    )
 
 
 def _models(terms: list[Expr], names: list[str], fits: list[LinearFit], responses: list[Dataset]) -> Any:
     rank = fits[0].uncertainty.rank
     if rank < len(terms):
-        cause = "there are fewer rows than parameters" if len(responses[0]) < len(terms) else "some columns are zero or depend on others"
-        warnings.warn(f"the rank is {rank}, not {len(terms)}: {cause}. This is the minimum-norm solution", RuntimeWarning, 3)
+        cause = (
+            "there are fewer rows than parameters"
+            if len(responses[0]) < len(terms)
+            else "some columns are zero or depend on others"
+        )
+        warnings.warn(
+            f"the rank is {rank}, not {len(terms)}: {cause}. This is the minimum-norm solution", RuntimeWarning, 3
+        )
     status = (Status.RANK_DEFICIENT if rank < len(terms) else Status.CONVERGED).label
     models = [
         Model(_weighted_sum(terms, names, fit.params.high, data), data, status, uncertainty=fit.uncertainty)

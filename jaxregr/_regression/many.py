@@ -90,13 +90,22 @@ def fit_many(
         solutions.append(_screen_and_refine(fitter, programs, jobs, optimizers, steps))
         squares.append(solutions[-1].sse)
         if objective.loss is not squared:
-            plain = Fitter(data.columns, data.y, data.sigma).fit_best(programs._replace(values=solutions[-1].params), Effort(0, 0))
+            plain = Fitter(data.columns, data.y, data.sigma).fit_best(
+                programs._replace(values=solutions[-1].params), Effort(0, 0)
+            )
             squares[-1] = np.where(np.isfinite(squares[-1]), plain.sse, np.inf)
     params, *rest = zip(*solutions, strict=True)
-    return Fits(expressions, objective, Solution([row for part in params for row in part], *map(np.concatenate, rest)), np.concatenate(squares))
+    return Fits(
+        expressions,
+        objective,
+        Solution([row for part in params for row in part], *map(np.concatenate, rest)),
+        np.concatenate(squares),
+    )
 
 
-def _given_jobs(programs: Programs, layout: list[dict[str, int]], starts: Sequence[Any], n_starts: int, seed: int, first: int) -> Jobs:
+def _given_jobs(
+    programs: Programs, layout: list[dict[str, int]], starts: Sequence[Any], n_starts: int, seed: int, first: int
+) -> Jobs:
     counts, flat, places = [], [], []  # type: ignore[var-annotated]
     for i, (positions, given) in enumerate(zip(layout, starts, strict=True)):
         count = 0
@@ -104,7 +113,9 @@ def _given_jobs(programs: Programs, layout: list[dict[str, int]], starts: Sequen
             raise TypeError(f"start[{first + i}] must be a dict of names to values, not {type(given).__name__}")
         for name, value in (given or {}).items():
             if name not in positions:
-                raise ValueError(f"start[{first + i}] names {name!r}, but the parameters are {', '.join(positions) or 'none'}")
+                raise ValueError(
+                    f"start[{first + i}] names {name!r}, but the parameters are {', '.join(positions) or 'none'}"
+                )
             flat.append(values := np.asarray(value, float).ravel())
             if len(values) != 1 and (len(values) == 0 or count not in (0, len(values))):
                 raise ValueError(f"start[{first + i}] has {len(values)} values for {name!r} but {count} for another")
@@ -122,10 +133,15 @@ def _given_jobs(programs: Programs, layout: list[dict[str, int]], starts: Sequen
     return jobs
 
 
-def _screen_and_refine(fitter: Fitter, programs: Programs, jobs: Jobs, optimizers: Sequence[Any], max_iter: int | None) -> Solution:
+def _screen_and_refine(
+    fitter: Fitter, programs: Programs, jobs: Jobs, optimizers: Sequence[Any], max_iter: int | None
+) -> Solution:
     """Every start in float32, on a sample if there are many rows; then each formula's best in float64 on all."""
     last = optimizers[-1]
-    total = {stage: (200 if stage == GAUSS_NEWTON else FIRST_ORDER_ITERATIONS) if max_iter is None else max_iter for stage in optimizers}
+    total = {
+        stage: (200 if stage == GAUSS_NEWTON else FIRST_ORDER_ITERATIONS) if max_iter is None else max_iter
+        for stage in optimizers
+    }
     refining = total[last] // (2 if max_iter is None and last == GAUSS_NEWTON else 4)
 
     def attempt(jobs: Jobs, dtype: type, rows: int | None) -> Solution:

@@ -13,13 +13,21 @@ from .direct import Limits
 _SCREENING_ROWS = 256
 
 
-def random_starts(given: np.ndarray, limits: Limits, count: int, rng: np.random.Generator, anywhere: bool) -> np.ndarray:
+def random_starts(
+    given: np.ndarray, limits: Limits, count: int, rng: np.random.Generator, anywhere: bool
+) -> np.ndarray:
     """Each NaN drawn between its limits, if it has two. The others stay NaN, unless they may be drawn `anywhere`."""
     u, bounded = rng.uniform(size=(count, len(given))), np.isfinite(limits.lower) & np.isfinite(limits.upper)
     low, high = (np.where(bounded, limit, 0) for limit in limits)
     size = 10 ** rng.normal(0, 1.2, u.shape)
-    unbounded = np.where(np.isfinite(limits.lower), limits.lower + size, np.where(np.isfinite(limits.upper), limits.upper - size, np.where(u < 0.25, -size, size)))
-    return np.where(np.isnan(given), np.where(bounded, low + u * (high - low), unbounded if anywhere else np.nan), given)
+    unbounded = np.where(
+        np.isfinite(limits.lower),
+        limits.lower + size,
+        np.where(np.isfinite(limits.upper), limits.upper - size, np.where(u < 0.25, -size, size)),
+    )
+    return np.where(
+        np.isnan(given), np.where(bounded, low + u * (high - low), unbounded if anywhere else np.nan), given
+    )
 
 
 def distance(params: np.ndarray, near: np.ndarray) -> np.ndarray:
@@ -29,7 +37,9 @@ def distance(params: np.ndarray, near: np.ndarray) -> np.ndarray:
     return np.nan_to_num(apart, posinf=0).sum(axis=-1)
 
 
-def promising_starts(expr: Expr, objective: Objective, given: np.ndarray, limits: Limits, seed: int, near: np.ndarray) -> np.ndarray:
+def promising_starts(
+    expr: Expr, objective: Objective, given: np.ndarray, limits: Limits, seed: int, near: np.ndarray
+) -> np.ndarray:
     """A few starts, best first. The values in `given` are kept as starts, and each NaN is found.
 
     Of minima that are equally good, as when two terms trade places, the one nearest to `near` is kept.

@@ -10,7 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.data import Dataset, numbers, prepare, require_count, require_finite, usable_name
-from .._core.expression import Expr, custom_operators, evaluate, listing_order, parameter, parameters, with_names, with_values
+from .._core.expression import (
+    Expr,
+    custom_operators,
+    evaluate,
+    listing_order,
+    parameter,
+    parameters,
+    with_names,
+    with_values,
+)
 from .._core.parser import parse
 from .._core.trees import Tree
 from .._fitting.engine import MAX_PARAMS
@@ -70,9 +79,15 @@ def fit(
         return found, flat
 
     best = Solution(given, np.inf, Status.INVALID if free.any() else Status.CONVERGED, 0)
-    for starts in _attempts(expr, objective, given, limits, seed, persist=steps is None and optimizers[-1] == GAUSS_NEWTON) if free.any() else ():
+    for starts in (
+        _attempts(expr, objective, given, limits, seed, persist=steps is None and optimizers[-1] == GAUSS_NEWTON)
+        if free.any()
+        else ()
+    ):
         sound = False
-        for found, flat in sorted((polish(objective, start) for start in starts), key=lambda pair: distance(pair[0].params, given)):
+        for found, flat in sorted(
+            (polish(objective, start) for start in starts), key=lambda pair: distance(pair[0].params, given)
+        ):
             margin = 1e-9 if best.status == Status.CONVERGED else -1e-9
             if found.sse * (1 + np.sign(found.sse) * margin) < best.sse:
                 best, sound = found, found.status == Status.CONVERGED and not flat
@@ -89,7 +104,9 @@ def fit(
     return _checked_model(with_values(expr, best.params), objective, Status(int(best.status)), free)
 
 
-def _attempts(expr: Expr, objective: Objective, given: np.ndarray, limits: Limits, seed: int, persist: bool) -> Iterator[Any]:
+def _attempts(
+    expr: Expr, objective: Objective, given: np.ndarray, limits: Limits, seed: int, persist: bool
+) -> Iterator[Any]:
     """Lists of starts, for as long as none has given a sound fit: the user's own, and then ones further afield."""
     rng, complete = np.random.default_rng(seed), not np.isnan(given).any()
     unknown = np.where(limits.lower < limits.upper, np.nan, given)
@@ -121,11 +138,19 @@ def _of_function(function: Callable, start: Any, data: Dataset) -> Expr:
     name = getattr(function, "__name__", "f").replace("<lambda>", "f")
     if isinstance(start, Mapping):
         if bad := [key for key in start if not usable_name(key) or key in data.names]:
-            raise ValueError(f"start has the key {bad[0]!r}; each must be an identifier that names no variable or function")
+            raise ValueError(
+                f"start has the key {bad[0]!r}; each must be an identifier that names no variable or function"
+            )
         weights = [parameter(name=key) for key in start]
         return expression_of(lambda values, X: function(dict(zip(start, values, strict=True)), X), name, weights, data)
-    stem = next(stem for stem in ("p", "w", "param") if not any(label.rstrip("0123456789") == stem != label for label in data.names))
-    weights = [parameter(name=f"{stem}{i}") for i in range(_count_params(function, data) if start is None else np.size(start))]
+    stem = next(
+        stem
+        for stem in ("p", "w", "param")
+        if not any(label.rstrip("0123456789") == stem != label for label in data.names)
+    )
+    weights = [
+        parameter(name=f"{stem}{i}") for i in range(_count_params(function, data) if start is None else np.size(start))
+    ]
     return expression_of(lambda values, X: function(jnp.stack(values), X), name, weights, data)
 
 
@@ -137,7 +162,9 @@ def _count_params(function: Callable, data: Dataset) -> int:
         except (IndexError, ValueError):
             continue
         except TypeError as error:
-            raise TypeError(f"give start, to show what `params` is in the JAX function f(params, X): {error}") from error
+            raise TypeError(
+                f"give start, to show what `params` is in the JAX function f(params, X): {error}"
+            ) from error
         return count
     raise TypeError("give start, to show what `params` is in the JAX function f(params, X)")
 

@@ -30,7 +30,11 @@ def fingerprint(problem: Problem, complexity: Any) -> str:
     def name(value: Any) -> Any:
         code = getattr(value, "__code__", None)
         numbers = code and [constant for constant in code.co_consts if isinstance(constant, int | float)]
-        return value if isinstance(value, str) else (getattr(value, "__qualname__", type(value).__name__), code and code.co_names, numbers)
+        return (
+            value
+            if isinstance(value, str)
+            else (getattr(value, "__qualname__", type(value).__name__), code and code.co_names, numbers)
+        )
 
     data, digest = problem.objective.data, hashlib.sha256()
     for array in (data.columns, data.y, [] if data.sigma is None else data.sigma):
@@ -38,7 +42,9 @@ def fingerprint(problem: Problem, complexity: Any) -> str:
     primitives = [(primitive.name, skeleton(primitive.template), primitive.cost) for primitive in problem.primitives]
     functions = list(map(name, [problem.objective.loss, complexity, *problem.optimizers]))
     outer = problem.outer and skeleton(problem.outer.template)
-    digest.update(repr([data.names, primitives, functions, outer, problem.constraints, problem.max_size, problem.seed]).encode())
+    digest.update(
+        repr([data.names, primitives, functions, outer, problem.constraints, problem.max_size, problem.seed]).encode()
+    )
     return digest.hexdigest()
 
 
@@ -52,7 +58,9 @@ class Checkpoint:
             return
         state = read_document(path)
         if state.get("kind") != "checkpoint" or state.get("identity") != identity:
-            raise ValueError(f"{path} is not a checkpoint of this search: its data or settings differ. Give another path")
+            raise ValueError(
+                f"{path} is not a checkpoint of this search: its data or settings differ. Give another path"
+            )
         try:
             self._restore(state)
         except (KeyError, TypeError, ValueError) as error:
@@ -100,8 +108,18 @@ class Checkpoint:
             return Tree(name, tuple(to_tree(*child) for child in children), primitives[name] if is_primitive else None)
 
         driver.steps, driver.sweep.finished, driver.terms.finished, driver.pool.trimmed_size = state["counters"]
-        problem.meter.work, driver.spent, driver.growth.visits = state["work"], state["spent"], Counter(dict(state["visits"]))
+        problem.meter.work, driver.spent, driver.growth.visits = (
+            state["work"],
+            state["spent"],
+            Counter(dict(state["visits"])),
+        )
         driver.sweep.coverage = Coverage.from_record(state["coverage"])
         for key, saved in state["pool"].items():
-            parts = {"expr": to_expr(*saved["expr"]), "tree": saved["tree"] and to_tree(*saved["tree"]), "done": set(saved["done"])}
-            driver.pool.by_key[key] = Candidate(**saved | parts | {"length": saved["length"] and float(saved["length"])})
+            parts = {
+                "expr": to_expr(*saved["expr"]),
+                "tree": saved["tree"] and to_tree(*saved["tree"]),
+                "done": set(saved["done"]),
+            }
+            driver.pool.by_key[key] = Candidate(
+                **saved | parts | {"length": saved["length"] and float(saved["length"])}
+            )

@@ -81,10 +81,19 @@ class Driver:
         problem, data = self.problem, self.problem.working.data
         found = []
         wanted = [[], *([i] for i in range(len(data.columns))), list(range(len(data.columns)))]
-        for chosen in wanted[:1] if has_free_constant(problem.primitives) else wanted[: None if problem.is_open else -1]:
-            found.append(problem.with_outer(sum_of([*(call(MUL, parameter(), problem.variables[i]) for i in chosen), parameter()])))
+        for chosen in (
+            wanted[:1] if has_free_constant(problem.primitives) else wanted[: None if problem.is_open else -1]
+        ):
+            found.append(
+                problem.with_outer(
+                    sum_of([*(call(MUL, parameter(), problem.variables[i]) for i in chosen), parameter()])
+                )
+            )
             if problem.outer is None and len(chosen) < len(data):
-                means, spans = data.columns[chosen].mean(axis=1), np.maximum(np.ptp(data.columns[chosen], axis=1), 1e-300)
+                means, spans = (
+                    data.columns[chosen].mean(axis=1),
+                    np.maximum(np.ptp(data.columns[chosen], axis=1), 1e-300),
+                )
                 design = np.column_stack([(data.columns[chosen].T - means) / spans, np.ones(len(data))])
                 *slopes, level = np.linalg.lstsq(data.whiten(design), data.whiten(data.y))[0] / np.append(spans, 1)
                 self.pool.admit(with_values(found[-1], [*slopes, level - np.dot(slopes, means)]), Status.CONVERGED)
@@ -103,7 +112,9 @@ class Driver:
 
     def _step(self) -> str | None:
         ending = None if self.problem.max_size else self._reason_to_stop()
-        order = ["tidying"] if ending else sorted(self._shares, key=lambda name: self.spent[name] / self._shares[name][1])
+        order = (
+            ["tidying"] if ending else sorted(self._shares, key=lambda name: self.spent[name] / self._shares[name][1])
+        )
         # A new leader is often one rounding away from the law.
         if "tidying" not in self.pool.leaders(1)[0].done and self.spent["tidying"] < 100 + 0.3 * self.work:
             order.insert(0, "tidying")
@@ -124,7 +135,11 @@ class Driver:
         if not best.eligible or best.length is None:
             return None
         # A long exact formula may have a short equivalent, so the search goes on a little in proportion.
-        if best.loss <= working.floor and self.work >= 30 * (best.nodes - 5) and best.n_params < len(working.data) - 1 + (best.nodes == 1):
+        if (
+            best.loss <= working.floor
+            and self.work >= 30 * (best.nodes - 5)
+            and best.n_params < len(working.data) - 1 + (best.nodes == 1)
+        ):
             return "exact"
         # Even with no error at all, an untried tree costs this much to write down.
         unbeatable = working.neg_log_likelihood(working.floor) + (swept + 1) * np.log(3)

@@ -8,7 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import Expr, call, columns_used, evaluate, is_number, map_parameters, nodes, parameter, sites, substitute, without_names
+from .._core.expression import (
+    Expr,
+    call,
+    columns_used,
+    evaluate,
+    is_number,
+    map_parameters,
+    nodes,
+    parameter,
+    sites,
+    substitute,
+    without_names,
+)
 from .._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
 from .._core.parser import parse
 from .._core.primitives import has_free_constant
@@ -81,11 +93,18 @@ class Growth:
         found = [_Neighbour(_redrawn(inner), 24)]
         found += self._open_moves(inner, parent, pool) if self.problem.is_open else self._primitive_moves(inner)
         # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
-        order = np.lexsort((np.random.default_rng([self.problem.seed, self.visits.total()]).permutation(len(found)), [1 < neighbour.n_starts < 4 for neighbour in found]))
+        order = np.lexsort(
+            (
+                np.random.default_rng([self.problem.seed, self.visits.total()]).permutation(len(found)),
+                [1 < neighbour.n_starts < 4 for neighbour in found],
+            )
+        )
         found = [found[i] for i in np.sort(order[: _MAX_NODES_PROPOSED // (parent.nodes + 4)])]
         expressions = [language.with_inner(parent.expr, neighbour.expr) for neighbour in found]
         n_starts = np.array([neighbour.n_starts for neighbour in found])
-        return propose(self.problem, expressions, n_starts=n_starts, screening=self._condensed.around(parent.expr), depth=3)
+        return propose(
+            self.problem, expressions, n_starts=n_starts, screening=self._condensed.around(parent.expr), depth=3
+        )
 
     def _next_parent(self, pool: Pool) -> Candidate | None:
         """In turn: a model that does well for its size, the best by description length, and one at a neglected size."""
@@ -102,8 +121,14 @@ class Growth:
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
         if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.
-            price = (1.5 if turn else 1) * math.log(loss.max() / loss[size <= _READABLE].min(initial=loss.max())) / _READABLE
-            return min(waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self.visits[c.nodes] + 2 * (not c.regular)))
+            price = (
+                (1.5 if turn else 1)
+                * math.log(loss.max() / loss[size <= _READABLE].min(initial=loss.max()))
+                / _READABLE
+            )
+            return min(
+                waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self.visits[c.nodes] + 2 * (not c.regular))
+            )
 
         def neglect(c: Candidate) -> tuple[float, float]:
             ahead = np.count_nonzero((size <= c.nodes) & (loss < c.loss))
@@ -121,7 +146,9 @@ class Growth:
                 pairs = [pair for leaf in leaves for pair in ([node, leaf], [leaf, node])]
                 for arguments in {0: [[]], 1: [[node]], 2: pairs}[primitive.arity]:
                     yield _Neighbour(without_names(rebuild(primitive.apply(arguments, "_new"))), 6)
-        if not has_free_constant(problem.primitives) and any(node.op is ADD for p in problem.primitives for node in nodes(p.template)):
+        if not has_free_constant(problem.primitives) and any(
+            node.op is ADD for p in problem.primitives for node in nodes(p.template)
+        ):
             for primitive in (primitive for primitive in problem.primitives if primitive.arity == 1):
                 for leaf in leaves:
                     yield _Neighbour(without_names(_fill(_JOINS[0], inner, primitive.apply([leaf], "_new"))), 12)
@@ -149,7 +176,9 @@ class Growth:
             yield from (_Neighbour(_fill(text, inner, addition), 6) for text in _JOINS)
 
     def _upheavals(self, node: Expr) -> Iterator[Expr]:
-        yield from (_fill(text, node, leaf) for text in _MIXES[: 2 if is_number(node) else None] for leaf in self._leaves)
+        yield from (
+            _fill(text, node, leaf) for text in _MIXES[: 2 if is_number(node) else None] for leaf in self._leaves
+        )
         yield from (leaf for leaf in self._leaves if leaf != node)
         if is_number(node):
             return

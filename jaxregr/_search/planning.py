@@ -47,4 +47,6 @@ def dry_run(X: Any, primitives: PrimitiveSet = "parametric", max_size: int | Non
         count * starts_for(np.array(params * size + outside), total, exhaustive=True) * (nodes * size + 2 * outside)
         for size, (count, total) in enumerate(zip(counts, generated, strict=True), 1)
     )
-    return Plan(sum(generated), sum(counts), float(_SECONDS_TO_START + work * _SECONDS_PER_START_AND_NODE / usable_cores()))
+    return Plan(
+        sum(generated), sum(counts), float(_SECONDS_TO_START + work * _SECONDS_PER_START_AND_NODE / usable_cores())
+    )

@@ -8,7 +8,19 @@ from typing import Any
 import numpy as np
 
 from .._core.data import Dataset, require_count
-from .._core.expression import Expr, call, constant, evaluate, nodes, parameter, parameters, substitute, trace, variable, with_values
+from .._core.expression import (
+    Expr,
+    call,
+    constant,
+    evaluate,
+    nodes,
+    parameter,
+    parameters,
+    substitute,
+    trace,
+    variable,
+    with_values,
+)
 from .._core.operators import COS, FUNCTIONS, SIN, SUB, VARIABLE, Operator
 from .._core.primitives import NAMED, PARAMETRIC, Primitive, resolve_primitive
 from .._core.trees import Complexity
@@ -33,9 +45,15 @@ class Constraints:
         if unknown := [name for name in names if name not in lookup]:
             raise ValueError(f"require names {unknown[0]!r}, but the variables are {', '.join(data.names)}")
         if isinstance(forbid, Mapping):
-            forbid = [(outer, inner) for outer, some in forbid.items() for inner in ([some] if isinstance(some, str) else some)]
+            forbid = [
+                (outer, inner)
+                for outer, some in forbid.items()
+                for inner in ([some] if isinstance(some, str) else some)
+            ]
         if any(isinstance(pair, str) or len(pair) != 2 or not set(pair) <= set(FUNCTIONS) for pair in forbid):
-            raise ValueError(f"forbid must hold (outer, inner) pairs of functions, such as ('sin', 'sin'); got {forbid!r}")
+            raise ValueError(
+                f"forbid must hold (outer, inner) pairs of functions, such as ('sin', 'sin'); got {forbid!r}"
+            )
         # A cosine is a sine with another phase.
         alike = {name: (SIN, COS) if op in (SIN, COS) else (op,) for name, op in FUNCTIONS.items()}
         pairs = tuple((a, b) for outer, inner in forbid for a in alike[outer] for b in alike[inner])
@@ -62,7 +80,9 @@ class Outer:
     def of(cls, entry: str | Primitive) -> "Outer":
         primitive = resolve_primitive(entry)
         if primitive.arity != 1:
-            raise ValueError(f"outer must be a primitive of one argument, but {primitive.name!r} takes {primitive.arity}")
+            raise ValueError(
+                f"outer must be a primitive of one argument, but {primitive.name!r} takes {primitive.arity}"
+            )
         template = primitive.template
         protected = primitive in (NAMED["sqrt"], NAMED["log"])
         return cls(template._replace(args=template.args[0].args) if protected else template)
@@ -107,7 +127,9 @@ class Problem:
     @cached_property
     def language(self) -> Language:
         names = {kind_of(primitive.template) or primitive.name for primitive in self.primitives}
-        return Language(frozenset(names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.is_open else set())), bool(self.outer))
+        return Language(
+            frozenset(names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.is_open else set())), bool(self.outer)
+        )
 
     @cached_property
     def working(self) -> Objective:

@@ -28,7 +28,9 @@ class Progress:
         done = [driver.work / self._budget, elapsed / (self._time_limit or float("inf"))]
         self._bar.n = min(1, max(*done, tried / sum(extrapolated(known, largest)) if largest and len(known) > 4 else 0))
         rate = (tried + coverage.beyond) / elapsed
-        self._bar.set_description_str(f"{elapsed:.0f} s, size {len(coverage)}, {rate:,.0f} models/s, best {driver.best_so_far()}")
+        self._bar.set_description_str(
+            f"{elapsed:.0f} s, size {len(coverage)}, {rate:,.0f} models/s, best {driver.best_so_far()}"
+        )
 
     def close(self) -> None:
         if self._bar is not None:

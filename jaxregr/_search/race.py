@@ -46,14 +46,20 @@ def propose(problem: Problem, expressions: Sequence[Expr], tree: Tree | None = N
         return None
     programs = encode(expressions)
     problem.meter.work += _ENCODING_WORK * programs.nodes.sum()
-    return Proposal(programs, lambda i, values: with_values(expressions[i], values), lambda i: tree, problem.fitter, **options)
+    return Proposal(
+        programs, lambda i, values: with_values(expressions[i], values), lambda i: tree, problem.fitter, **options
+    )
 
 
-def optimise(fitter: Fitter, programs: Programs, effort: Effort, optimizers: Sequence[Any], n_starts: Any = 1, seeds: Any = 0) -> Solution:
+def optimise(
+    fitter: Fitter, programs: Programs, effort: Effort, optimizers: Sequence[Any], n_starts: Any = 1, seeds: Any = 0
+) -> Solution:
     """Each program's best fit, by the optimisers in turn."""
     for optimizer in optimizers:
         scale = 1 if optimizer == GAUSS_NEWTON else _FIRST_ORDER_FACTOR
-        solution = fitter.fit_best(programs, effort._replace(optimizer=optimizer, max_iter=scale * effort.max_iter), n_starts, seeds)
+        solution = fitter.fit_best(
+            programs, effort._replace(optimizer=optimizer, max_iter=scale * effort.max_iter), n_starts, seeds
+        )
         programs = programs._replace(values=solution.params)
     return solution
 
@@ -124,7 +130,9 @@ class Race:
         (values, loss, status, *_), batch = self.standing, self.proposal.programs.take(chosen)
         if fresh:
             n_starts = fresh * np.broadcast_to(self.proposal.n_starts, len(loss))[chosen]
-            found = optimise(fitter, batch, effort, self.problem.optimizers, n_starts, self._seeds[chosen] + fresh * 2**50)
+            found = optimise(
+                fitter, batch, effort, self.problem.optimizers, n_starts, self._seeds[chosen] + fresh * 2**50
+            )
         else:
             found = optimise(fitter, batch._replace(values=values[chosen]), effort, self.problem.optimizers[-1:])
         better = found.sse < loss[chosen] if fresh else np.ones(len(chosen), bool)
@@ -132,7 +140,12 @@ class Race:
             standing[chosen[better]] = new[better]
 
     def _entries(self, chosen: np.ndarray) -> Entries:
-        return Entries(self._sizes[chosen], self.proposal.programs.n_params[chosen], self.standing.loss[chosen], self._plain[chosen])
+        return Entries(
+            self._sizes[chosen],
+            self.proposal.programs.n_params[chosen],
+            self.standing.loss[chosen],
+            self._plain[chosen],
+        )
 
     def _leading(self, chosen: np.ndarray, share: float) -> np.ndarray:
         """The best for their size: small candidates must not be crowded out by large ones."""
@@ -149,6 +162,10 @@ class Race:
         near = pool.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
         if problem.complexity is not None:
             formulas = (problem.language.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
-            measures = np.array([problem.complexity(expr, proposal.tree(i)) for expr, i in zip(formulas, chosen, strict=True)])
-            near |= pool.would_keep(Entries(measures, 0 * chosen, entries.loss / slack, 0 * chosen), proposal.depth, by_measure=True)
+            measures = np.array(
+                [problem.complexity(expr, proposal.tree(i)) for expr, i in zip(formulas, chosen, strict=True)]
+            )
+            near |= pool.would_keep(
+                Entries(measures, 0 * chosen, entries.loss / slack, 0 * chosen), proposal.depth, by_measure=True
+            )
         return chosen[near]

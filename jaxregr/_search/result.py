@@ -50,10 +50,16 @@ class SearchResult:
         )
 
     def _ending(self) -> str:
-        return f"Exhaustive up to size {self.coverage.complete_size}. The search ended because {_ENDINGS[self.stopped]}."
+        return (
+            f"Exhaustive up to size {self.coverage.complete_size}. The search ended because {_ENDINGS[self.stopped]}."
+        )
 
     def __repr__(self) -> str:
-        renamed = [f"{name} = column {key!r}" for name, key in self.best.variables.items() if isinstance(key, str) and key != name]
+        renamed = [
+            f"{name} = column {key!r}"
+            for name, key in self.best.variables.items()
+            if isinstance(key, str) and key != name
+        ]
         return "\n".join([str(self._table()), "", *renamed, self._ending()])
 
     def _repr_html_(self) -> str:

@@ -37,7 +37,9 @@ class _Finalist(NamedTuple):
 
 
 def _penalised(criterion: str, objective: Objective, loss: float, n_params: int) -> float:
-    return 2 * float(objective.neg_log_likelihood(loss)) + n_params * (2 if criterion == "aic" else np.log(len(objective.data)))
+    return 2 * float(objective.neg_log_likelihood(loss)) + n_params * (
+        2 if criterion == "aic" else np.log(len(objective.data))
+    )
 
 
 def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | None, refit: bool) -> Selection:
@@ -51,7 +53,9 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
     def early_score(c: Candidate) -> float:
         if held_out is not None:
             return max(float(held_out.total(evaluate(c.expr, held_out.data.columns))), held_out.floor)
-        return c.rough_length if criterion == CRITERIA[0] else _penalised(criterion, problem.working, c.loss, c.n_params)
+        return (
+            c.rough_length if criterion == CRITERIA[0] else _penalised(criterion, problem.working, c.loss, c.n_params)
+        )
 
     # Many rows make each finalist dear.
     count = int(np.clip(2e6 / len(final.data), 8, KEPT + 30))
@@ -66,7 +70,9 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
                 model = scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
                 score = early_score(candidate) if held_out else _penalised(criterion, final, loss, candidate.n_params)
                 # Its description length is that of the formula without its weak parameters, which is ranked instead.
-                stand_in = pool.appraise(reduced, status, candidate.tree) if reduced and criterion == CRITERIA[0] else None
+                stand_in = (
+                    pool.appraise(reduced, status, candidate.tree) if reduced and criterion == CRITERIA[0] else None
+                )
                 stand_in = stand_in if stand_in and stand_in.eligible else None
                 ranks = not stand_in and pool.domain.is_regular(expr)
                 sample = evaluate(expr, problem.working.data.columns)

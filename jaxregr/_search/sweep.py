@@ -69,10 +69,20 @@ class Sweep:
         columns = np.array([evaluate(leaf, working.data.columns) for leaf in problem.centred_variables])
         sizes = np.abs(columns).max(axis=1)
         sizes[sizes == 0] = 1
-        self._leaves = [call(MUL, parameter(1 / size), leaf) for size, leaf in zip(sizes.tolist(), problem.centred_variables, strict=True)]
+        self._leaves = [
+            call(MUL, parameter(1 / size), leaf)
+            for size, leaf in zip(sizes.tolist(), problem.centred_variables, strict=True)
+        ]
         amplitude = problem.outer and problem.outer.argument_size(working.data.y)
         self._unit = 1.0 if problem.outer else float(np.abs(working.data.y).max() or 1)
-        self.fitter = Fitter(columns / sizes[:, None], working.data.y / self._unit, working.noise / self._unit, working.loss, amplitude, problem.meter)
+        self.fitter = Fitter(
+            columns / sizes[:, None],
+            working.data.y / self._unit,
+            working.noise / self._unit,
+            working.loss,
+            amplitude,
+            problem.meter,
+        )
 
     def _write(self, rows: np.ndarray, i: int, values: np.ndarray) -> Expr:
         expr = self._enumeration.alphabet.expression(rows[i], self._leaves, values.tolist(), self._wrapper)
@@ -88,7 +98,9 @@ class Sweep:
             problem.meter.work += ENUMERATION_WORK * len(rows)
             self.coverage.record(self._counts[:size], standing.fitted, last)
             if self._scores:
-                at_best = self.fitter.metered(Meter()).fit_best(programs._replace(values=np.nan_to_num(standing.values)), Effort(0, 0))
+                at_best = self.fitter.metered(Meter()).fit_best(
+                    programs._replace(values=np.nan_to_num(standing.values)), Effort(0, 0)
+                )
                 trees = [str(alphabet.tree(row, names)) for row in rows]
                 self._scores.add(size, trees, programs.n_params, np.where(standing.fitted, at_best.sse, np.inf))
 
@@ -101,7 +113,9 @@ class Sweep:
             tree=lambda i: alphabet.tree(rows[i], names) if problem.max_size else None,
             fitter=self.fitter,
             n_starts=starts_for(programs.n_params, generated, bool(problem.max_size)),
-            screening=Screening(self.fitter, BLOCK, self.fitter.screening_dtype if large else np.float64, 1 if few else 0.1),
+            screening=Screening(
+                self.fitter, BLOCK, self.fitter.screening_dtype if large else np.float64, 1 if few else 0.1
+            ),
             depth=20 if problem.max_size else 3,
             report=report,
         )

@@ -23,7 +23,7 @@ def relevant_columns(columns: np.ndarray, y: np.ndarray) -> list[int]:
         logs = np.log(np.abs(columns))
         logs = (logs - logs.mean(axis=1, keepdims=True)) / logs.std(axis=1, keepdims=True)
     inputs = np.where((columns > 0).all(axis=1)[:, None] & np.isfinite(logs), logs, ranks)
-    singles = [(i,) * power for i in range(count) for power in (1, 2, 3)]
+    singles = [(i,) * power for i in range(count) for power in ((1, 2, 3) if 6 * count < rows else (1,))]
     pairs = list(itertools.combinations(range(count), 2))
     groups = singles + pairs * (len(singles) + len(pairs) < rows / 3)
     if len(groups) > rows / 2:
@@ -31,11 +31,17 @@ def relevant_columns(columns: np.ndarray, y: np.ndarray) -> list[int]:
     design = np.array([np.ones(rows), *(inputs[list(group)].prod(axis=0) for group in groups)]).T
     size = np.abs(y) / (np.abs(y).max() or 1)
     evidence = np.zeros(count)
-    for target, weights in ((y / (np.abs(y).max() or 1), np.ones(rows)), (np.log(size + 1e-300), np.minimum(size, np.median(size)))):
+    for target, weights in (
+        (y / (np.abs(y).max() or 1), np.ones(rows)),
+        (np.log(size + 1e-300), np.minimum(size, np.median(size))),
+    ):
 
         def misfit(kept: np.ndarray, target: np.ndarray = target, weights: np.ndarray = weights) -> float:
             weighted = design[:, kept] * weights[:, None]
-            return float(np.sum((weighted @ np.linalg.lstsq(weighted, target * weights)[0] - target * weights) ** 2)) + 1e-20
+            return (
+                float(np.sum((weighted @ np.linalg.lstsq(weighted, target * weights)[0] - target * weights) ** 2))
+                + 1e-20
+            )
 
         full = misfit(np.ones(len(groups) + 1, bool))
         for i in range(count):
@@ -63,8 +69,15 @@ class TermSearch:
         if len(data) < 5 or not np.ptp(data.y):
             return
         everything = [i for i, column in enumerate(data.columns) if np.ptp(column) > 0]
-        likely = [i for i in relevant_columns(data.columns, data.y) if i in everything] if len(everything) > 2 else everything
-        likely, weights = sorted(likely[:_MAX_VARIABLES]) or everything[:_MAX_VARIABLES], data.whiten(np.ones(len(data)))
+        likely = (
+            [i for i in relevant_columns(data.columns, data.y) if i in everything]
+            if len(everything) > 2
+            else everything
+        )
+        likely, weights = (
+            sorted(likely[:_MAX_VARIABLES]) or everything[:_MAX_VARIABLES],
+            data.whiten(np.ones(len(data))),
+        )
         plan = [(likely, 2000), (likely, 16_000)]
         if likely != everything and len(everything) <= _MAX_VARIABLES:
             plan.append((everything, 16_000))

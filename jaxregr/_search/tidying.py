@@ -16,7 +16,11 @@ from .race import Proposal, propose
 def _roundings(value: float, is_exponent: bool) -> list[float]:
     """Simple numbers that `value` is close to, nearest first. Close means closer than chance would often bring."""
     if is_exponent:
-        found = {round(value * q) / q for q in (1, 2, 3, 4) if abs(value * q - round(value * q)) < (0.5, 0.4, 0.1, 0.03)[q - 1]}
+        found = {
+            round(value * q) / q
+            for q in (1, 2, 3, 4)
+            if abs(value * q - round(value * q)) < (0.5, 0.4, 0.1, 0.03)[q - 1]
+        }
     elif 1e-4 < abs(value) < 1e4:
         found = set()
         for form in (form for limit in (1, 4, 12, 128) for form in simple_forms(value, limit) if form.ratio):
@@ -83,5 +87,7 @@ class Tidying:
                 expressions.append(language.with_inner(candidate.expr, form))
                 # Among so many formulas some constant is always near a simple number, and description length would
                 # pay several standard errors for it. So the data must not object by more than about two.
-                ceilings.append(candidate.loss + (2 + 2 * rounded) * variance if rounded and problem.is_open else np.inf)
+                ceilings.append(
+                    candidate.loss + (2 + 2 * rounded) * variance if rounded and problem.is_open else np.inf
+                )
         return propose(problem, expressions, chosen[0].tree if chosen else None, n_starts=2, ceiling=np.array(ceilings))

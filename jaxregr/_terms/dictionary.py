@@ -67,7 +67,11 @@ def _exponent_table(n_variables: int, count: int) -> tuple[np.ndarray, np.ndarra
 
 
 def product_of_powers(bases: Sequence[Expr], exponents: Sequence[Expr]) -> Expr:
-    factors = [base if power == constant(1) else call(POW, base, power) for base, power in zip(bases, exponents, strict=True) if power != constant(0)]
+    factors = [
+        base if power == constant(1) else call(POW, base, power)
+        for base, power in zip(bases, exponents, strict=True)
+        if power != constant(0)
+    ]
     return reduce(lambda a, b: call(MUL, a, b), factors) if factors else constant(1)
 
 
@@ -120,8 +124,15 @@ def compositions(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Ter
 
         # A few rows tell which are new, and only those are evaluated on all.
         probes = np.concatenate([apply(op, i, j, values[:, :6]) for op, _, i, j in steps])
-        costs = np.concatenate([nats[i] + (nats[j] if op.arity == 2 and op is not POW else 0) + cost * _NODE_NATS for op, cost, i, j in steps])
-        useful = np.isfinite(probes).all(axis=1) & ~np.isclose(probes, probes[:, :1], rtol=1e-9, atol=1e-300).all(axis=1)
+        costs = np.concatenate(
+            [
+                nats[i] + (nats[j] if op.arity == 2 and op is not POW else 0) + cost * _NODE_NATS
+                for op, cost, i, j in steps
+            ]
+        )
+        useful = np.isfinite(probes).all(axis=1) & ~np.isclose(probes, probes[:, :1], rtol=1e-9, atol=1e-300).all(
+            axis=1
+        )
         fresh, hashes, order = np.zeros(len(costs), bool), hash_rows(probes), np.argsort(costs, kind="stable")
         order = order[useful[order]]
         room = count - len(values)
@@ -130,7 +141,9 @@ def compositions(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Ter
                 seen.add(code)
                 fresh[index], room = True, room - 1
         masks = np.split(fresh, np.cumsum([len(step[2]) for step in steps])[:-1])
-        new = np.concatenate([apply(op, i[mask], j[mask], values) for (op, _, i, j), mask in zip(steps, masks, strict=True)])
+        new = np.concatenate(
+            [apply(op, i[mask], j[mask], values) for (op, _, i, j), mask in zip(steps, masks, strict=True)]
+        )
         for (op, _, i, j), mask in zip(steps, masks, strict=True):
             recipes += zip(itertools.repeat(op), i[mask].tolist(), j[mask].tolist())
         levels.append(len(values) + np.flatnonzero(np.isfinite(new).all(axis=1)))
@@ -149,17 +162,36 @@ def compositions(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Ter
 def listed(formulas: Sequence[tuple[Expr, float]], columns: np.ndarray) -> Terms:
     values = np.array([evaluate(expr, columns) for expr, _ in formulas]).reshape(-1, columns.shape[1])
     with np.errstate(over="ignore"):
-        return Terms(values.astype(np.float32), np.array([nats for _, nats in formulas]), lambda i: formulas[i][0]).finite()
+        return Terms(
+            values.astype(np.float32), np.array([nats for _, nats in formulas]), lambda i: formulas[i][0]
+        ).finite()
 
 
 def companions(leaves: Sequence[Expr], columns: np.ndarray) -> Terms:
     """The small functions of one or two variables that most often multiply a product of powers."""
-    single = [("sin(a)", 3.5), ("cos(a)", 3.5), ("log(a)", 5), ("exp(-a)", 5), ("exp(a)", 6), ("sin(a)**2", 6), ("1/(1 + a)", 7)]
+    single = [
+        ("sin(a)", 3.5),
+        ("cos(a)", 3.5),
+        ("log(a)", 5),
+        ("exp(-a)", 5),
+        ("exp(a)", 6),
+        ("sin(a)**2", 6),
+        ("1/(1 + a)", 7),
+    ]
     double = [("a - b", 5), ("a + b", 5), ("cos(a - b)", 6.5), ("cos(a*b)", 7), ("sin(a*b)", 7.5), ("log(a/b)", 7.5)]
-    double += [("sin(a - b)", 8), ("cos(a + b)", 8), ("sin(a + b)", 8), ("(a - b)**2", 7), ("1/(a + b)", 8), ("1/(a - b)", 8.5)]
+    double += [
+        ("sin(a - b)", 8),
+        ("cos(a + b)", 8),
+        ("sin(a + b)", 8),
+        ("(a - b)**2", 7),
+        ("1/(a + b)", 8),
+        ("1/(a - b)", 8.5),
+    ]
     groups = [(single, [(leaf,) for leaf in leaves]), (double, list(itertools.combinations(leaves[:12], 2)))]
     parsed = [(parse(text, ["a", "b"]), nats, arguments) for texts, arguments in groups for text, nats in texts]
-    return listed([(substitute(form, chosen), nats) for form, nats, arguments in parsed for chosen in arguments], columns)
+    return listed(
+        [(substitute(form, chosen), nats) for form, nats, arguments in parsed for chosen in arguments], columns
+    )
 
 
 def products(left: Monomials, right: Terms, count: int) -> Monomials:

@@ -14,7 +14,17 @@ import numpy as np
 from .._core.expression import Expr, call, constant, evaluate, parameter, substitute, sum_of
 from .._core.operators import CONSTANT, DIV, EXP, MUL, NEG
 from .._core.parser import parse
-from .dictionary import Monomials, Terms, companions, compositions, join, monomials, product_of_powers, products, wrapped
+from .dictionary import (
+    Monomials,
+    Terms,
+    companions,
+    compositions,
+    join,
+    monomials,
+    product_of_powers,
+    products,
+    wrapped,
+)
 from .subsets import Regression, Subset
 
 _SHORTLIST = 8
@@ -57,7 +67,9 @@ RECIPROCAL = Transform("1/s", np.reciprocal, lambda y: y**-2, lambda y: True)
 INVERSE_SQUARE = Transform("1/sqrt(s)", lambda y: y**-2, lambda y: y**-3, _one_sign)
 EXPONENTIAL = Transform("log(s)", np.exp, np.exp, lambda y: bool(np.abs(y).max() < 80))
 SINE = Transform("arcsin(s)", np.sin, lambda y: np.abs(np.cos(y)) + 0.05, lambda y: bool(np.abs(y).max() < 1.6))
-COSINE = Transform("arccos(s)", np.cos, lambda y: np.abs(np.sin(y)) + 0.05, lambda y: bool(np.all(np.abs(y - 1.57) < 1.6)))
+COSINE = Transform(
+    "arccos(s)", np.cos, lambda y: np.abs(np.sin(y)) + 0.05, lambda y: bool(np.all(np.abs(y - 1.57) < 1.6))
+)
 
 
 class Step(NamedTuple):
@@ -68,7 +80,9 @@ class Step(NamedTuple):
 class Forms:
     """The dictionaries of one size over some variables, and the searches through them."""
 
-    def __init__(self, leaves: Sequence[Expr], columns: np.ndarray, y: np.ndarray, weights: np.ndarray, size: int) -> None:
+    def __init__(
+        self, leaves: Sequence[Expr], columns: np.ndarray, y: np.ndarray, weights: np.ndarray, size: int
+    ) -> None:
         self.leaves, self.columns, self.y, self.weights, self.size = leaves, columns, y, weights, size
 
     @cached_property
@@ -96,7 +110,9 @@ class Forms:
         terms = []
         for index, coefficient in zip(subset, coefficients, strict=True):
             term = regression.term(index)
-            terms.append(call(MUL, parameter(float(coefficient * regression.scale(index, evaluate(term, self.columns)))), term))
+            terms.append(
+                call(MUL, parameter(float(coefficient * regression.scale(index, evaluate(term, self.columns)))), term)
+            )
         return terms
 
     def sums(self, transform: Transform, rich: bool, max_terms: int) -> Iterator[Step]:
@@ -106,7 +122,9 @@ class Forms:
         if not transform.applies(self.y) or usable.mean() < 0.8:
             return
         terms, inverse = self.summands(rich), parse(transform.inverse, ["s"])
-        regression = Regression(terms, np.ones((1, len(target))), np.where(usable, target, 0), np.where(usable, weights, 0))
+        regression = Regression(
+            terms, np.ones((1, len(target))), np.where(usable, target, 0), np.where(usable, weights, 0)
+        )
 
         def write(subset: Subset) -> Iterator[Expr]:
             level, *slopes = regression.coefficients(subset)
@@ -154,7 +172,9 @@ class Forms:
         with np.errstate(all="ignore"):
             logs = np.log(np.abs([evaluate(leaf, self.columns) for leaf in self.leaves]))
             target = np.log(np.abs(self.y))
-            usable = np.isfinite(target) & (np.isfinite(logs) | ~np.isfinite(logs[:, np.isfinite(target)]).all(axis=1)[:, None]).all(axis=0)
+            usable = np.isfinite(target) & (
+                np.isfinite(logs) | ~np.isfinite(logs[:, np.isfinite(target)]).all(axis=1)[:, None]
+            ).all(axis=0)
             bases = np.flatnonzero(np.isfinite(logs[:, usable]).all(axis=1))
             if usable.mean() < 0.7:
                 return
@@ -193,16 +213,27 @@ class Forms:
                 # A base that changes sign can only have a whole power.
                 mixed = sign.min() < 0 < sign.max()
                 near = round(power) if mixed else round(2 * power) / 2
-                exponents.append(constant(near) if mixed or abs(near - power) < reach or abs(power) < 0.01 else parameter(float(power)))
-            product = product_of_powers([*(map(_with_free_factors, bases) if freed else bases), *others], exponents + [constant(1)] * len(others))
+                exponents.append(
+                    constant(near)
+                    if mixed or abs(near - power) < reach or abs(power) < 0.01
+                    else parameter(float(power))
+                )
+            product = product_of_powers(
+                [*(map(_with_free_factors, bases) if freed else bases), *others],
+                exponents + [constant(1)] * len(others),
+            )
             if product not in made:
                 made.append(product)
                 yield call(MUL, parameter(), product)
 
-    def _steps(self, regression: Regression, max_terms: int, write: Callable[[Subset], Iterator[Expr]]) -> Iterator[Step]:
+    def _steps(
+        self, regression: Regression, max_terms: int, write: Callable[[Subset], Iterator[Expr]]
+    ) -> Iterator[Step]:
         reported, best, idle = 0.0, math.inf, 0
         for subsets in regression.search(max_terms, n_paired=min(self.size, 8192) // 2):
-            yield Step([formula for subset in subsets[:_SHORTLIST] for formula in write(subset)], regression.work - reported)
+            yield Step(
+                [formula for subset in subsets[:_SHORTLIST] for formula in write(subset)], regression.work - reported
+            )
             reported, score = regression.work, regression.score(subsets[0])
             best, idle = min(best, score), (idle + 1) * (score > best)
             if idle == 1:

@@ -20,12 +20,16 @@ Subset = tuple[int, ...]
 
 
 @jax.jit
-def _best_partners(block: jax.Array, handicap: jax.Array, vectors: jax.Array, remaining: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _best_partners(
+    block: jax.Array, handicap: jax.Array, vectors: jax.Array, remaining: jax.Array
+) -> tuple[jax.Array, jax.Array]:
     """For each subset, in each group of columns: the least handicapped sum of squares after adding one, and which.
 
     `vectors` is (1 + basis vectors, subsets, rows): each subset's residual, then an orthonormal basis of it.
     """
-    overlap = jnp.matmul(vectors.reshape(-1, block.shape[1]), block.T, precision="highest").reshape(*vectors.shape[:2], -1)
+    overlap = jnp.matmul(vectors.reshape(-1, block.shape[1]), block.T, precision="highest").reshape(
+        *vectors.shape[:2], -1
+    )
     novelty = 1 - sum(overlap[i] ** 2 for i in range(1, len(vectors)))
     left = remaining[:, None] - jnp.where(novelty > 1e-5, overlap[0] ** 2 / novelty, 0)
     score = (jnp.abs(left) + _RESOLUTION) * handicap[None]
@@ -38,7 +42,9 @@ def _best_partners(block: jax.Array, handicap: jax.Array, vectors: jax.Array, re
 class Regression:
     """A weighted target, the columns that every model has, and the terms that may be added to them."""
 
-    def __init__(self, terms: Terms, fixed: np.ndarray, target: np.ndarray, weights: np.ndarray, n_seeds: int = 0) -> None:
+    def __init__(
+        self, terms: Terms, fixed: np.ndarray, target: np.ndarray, weights: np.ndarray, n_seeds: int = 0
+    ) -> None:
         """`fixed` is (columns, rows). Each subset starts from one of the first `n_seeds` terms, and gains no other."""
         features, weights = terms.values, weights / np.abs(weights).max()
         left, singular, _ = np.linalg.svd((fixed * weights).T, full_matrices=False)
@@ -53,7 +59,12 @@ class Regression:
         self._seeds = [(i,) for i in np.flatnonzero(kept < n_seeds).tolist()]
         handicap = np.where(kept < n_seeds, 1e30, np.exp(2 * self._nats / self.rows)).astype(np.float32)
         self._blocks = [
-            (self._padded(columns[i : i + _BLOCK], _BLOCK), jax.device_put(np.pad(handicap[i : i + _BLOCK], (0, max(0, i + _BLOCK - len(kept))), constant_values=1e30)))
+            (
+                self._padded(columns[i : i + _BLOCK], _BLOCK),
+                jax.device_put(
+                    np.pad(handicap[i : i + _BLOCK], (0, max(0, i + _BLOCK - len(kept))), constant_values=1e30)
+                ),
+            )
             for i in range(0, len(kept), _BLOCK)
         ]
         self._scores: dict[Subset, float] = {}
@@ -94,7 +105,9 @@ class Regression:
             for _ in range(3 if size > 1 else 0):
                 leaders = best[: max(2, beam // size)]
                 smaller = list(dict.fromkeys(s[:i] + s[i + 1 :] for s in leaders for i in range(size)))
-                reseeded = [tuple(sorted({*s, *seed})) for s in smaller if not self._has_seed(s) for seed in self._seeds]
+                reseeded = [
+                    tuple(sorted({*s, *seed})) for s in smaller if not self._has_seed(s) for seed in self._seeds
+                ]
                 best = self._ranked(best + reseeded + self._extend(smaller, keep=3))[:beam]
                 if best[:2] == leaders[:2]:
                     break
@@ -130,7 +143,9 @@ class Regression:
             self._scores.update(zip(new, (self.rows / 2 * np.log(squares) + nats).tolist(), strict=True))
         return sorted(subsets, key=self._scores.__getitem__)
 
-    def _extend(self, subsets: list[Subset], keep: int, limit: int | None = None, overall: int | None = None) -> list[Subset]:
+    def _extend(
+        self, subsets: list[Subset], keep: int, limit: int | None = None, overall: int | None = None
+    ) -> list[Subset]:
         """Each subset with each of its `keep` best partners among the first `limit` terms; or the `overall` best."""
         depth = 2 if len(subsets[0]) < 2 else 4 if len(subsets[0]) < 4 else MAX_TERMS
         batch, blocks = _VECTORS // depth, self._blocks[: None if limit is None else -(-limit // _BLOCK)]
@@ -150,12 +165,18 @@ class Regression:
             for subset, row, partners in zip(part, scores, places, strict=False):
                 handicap = np.exp(2 * self._nats[list(subset)].sum() / self.rows)
                 for group in np.argsort(row)[:keep]:
-                    if (partner := int(partners[group])) < len(self._kept) and partner not in subset and row[group] < 1e20:
+                    if (
+                        (partner := int(partners[group])) < len(self._kept)
+                        and partner not in subset
+                        and row[group] < 1e20
+                    ):
                         found.append((row[group] * handicap, tuple(sorted((*subset, partner)))))
         return [subset for _, subset in sorted(found)[:overall]]
 
 
-def _independent_parts(features: np.ndarray, nats: np.ndarray, weights: np.ndarray, base: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _independent_parts(
+    features: np.ndarray, nats: np.ndarray, weights: np.ndarray, base: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """What the fixed columns leave of each feature, at unit length; cheapest first, and one of each direction."""
     order, kept, parts, codes = np.argsort(nats, kind="stable"), [], [], []
     probes = np.random.default_rng(0).normal(size=(len(weights), 4)).astype(np.float32)
