@@ -31,6 +31,10 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for kind in ("noise", "line"):
         cases = [f"{kind} {seed}" for seed in range(options.draws)]
-        results = run_cases(f"false_laws_{options.time_limit:g}s", partial(run, options.time_limit), cases, options.fresh)
-        print(*(f"{case}, {result['best']}\n" for case, result in results.items() if not result["right"]), sep="", end="")
+        results = run_cases(
+            f"false_laws_{options.time_limit:g}s", partial(run, options.time_limit), cases, options.fresh
+        )
+        print(
+            *(f"{case}, {result['best']}\n" for case, result in results.items() if not result["right"]), sep="", end=""
+        )
         print(f"{kind}: {sum(result['right'] for result in results.values())} of {len(cases)} right")

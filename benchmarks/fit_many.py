@@ -28,7 +28,10 @@ def operon_fits(driver, items, starts, x, y):
 
 def operon_losses(driver, items, found, x, y):
     losses = [
-        [np.sum((driver.evaluate(item["expr"], np.array(tree.GetCoefficients())[np.argsort(order)], x) - y) ** 2) for tree, _ in fits]
+        [
+            np.sum((driver.evaluate(item["expr"], np.array(tree.GetCoefficients())[np.argsort(order)], x) - y) ** 2)
+            for tree, _ in fits
+        ]
         for item, (order, fits) in zip(items, found, strict=True)
     ]
     return np.nan_to_num(losses, nan=np.inf).min(axis=1)

@@ -37,4 +37,7 @@ jobs = jobs._replace(start=rng.uniform(0.5, 1.5, jobs.start.shape))
 fitter, effort = Fitter(x[None], 2 * np.exp(-0.7 * x) + 0.3 * x), Effort(20, 0, np.float32)
 fitter.fit(programs, effort, jobs)
 solution, seconds = timed(lambda: fitter.fit(programs, effort, jobs), 5)
-print(f"{jax.devices()[0].device_kind}: {len(jobs.owner) / seconds:.3g} fits/s, {solution.iterations.mean():.1f} iterations each")
+print(
+    f"{jax.devices()[0].device_kind}: {len(jobs.owner) / seconds:.3g} fits/s,",
+    f"{solution.iterations.mean():.1f} iterations each",
+)

@@ -28,7 +28,10 @@ def linear():
             for fitted in (model, jr.fit_basis(problem["columns"], x, y))
             for member, key in (("params", "certified_params"), ("stderr", "certified_sd"))
         ]
-        print(f"{name:10}", *(f"{d:6.1f}" for d in [*figures, digits(np.linalg.lstsq(design, y)[0], problem["certified_params"])]))
+        print(
+            f"{name:10}",
+            *(f"{d:6.1f}" for d in [*figures, digits(np.linalg.lstsq(design, y)[0], problem["certified_params"])]),
+        )
 
 
 def scipy_digits(problem, x, y, start):
@@ -44,7 +47,7 @@ def scipy_digits(problem, x, y, start):
 
 
 def nonlinear():
-    print(f"\n{'nonlinear':10} params (start 1, 2) | stderr (1, 2) | curve_fit (1, 2) | no start: SSE / certified, seconds")
+    print(f"\n{'nonlinear':10} params (start 1, 2) | stderr (1, 2) | curve_fit (1, 2) | no start: SSE ratio, seconds")
     ours, theirs, reached = [], [], 0
     for name, problem in nist("nonlinear").items():
         x, y = np.array(problem["x"]), np.array(problem["y"])
@@ -55,8 +58,15 @@ def nonlinear():
         errors = [digits(model.stderr, problem["certified_sd"]) for model in models]
         blind, seconds = timed(lambda: jr.fit(problem["formula"], x, y))  # noqa: B023
         reached += blind.sse <= problem["certified_rss"] * (1 + 1e-6) + 1e-26
-        print(f"{name:10}", *(f"{d:6.1f}" for d in ours[-2:] + errors + theirs[-2:]), f"{blind.sse / problem['certified_rss']:12.6f} {seconds:5.1f}")
-    print(f"6 digits or more: {sum(d >= 6 for d in ours)} of {len(ours)} (fewest {min(ours):.1f}); curve_fit {sum(d >= 6 for d in theirs)}")
+        print(
+            f"{name:10}",
+            *(f"{d:6.1f}" for d in ours[-2:] + errors + theirs[-2:]),
+            f"{blind.sse / problem['certified_rss']:12.6f} {seconds:5.1f}",
+        )
+    print(
+        f"6 digits or more: {sum(d >= 6 for d in ours)} of {len(ours)} (fewest {min(ours):.1f});",
+        f"curve_fit {sum(d >= 6 for d in theirs)}",
+    )
     print(f"certified SSE with no start: {reached} of {len(ours) // 2}")
 
 

@@ -16,7 +16,10 @@ from harness import data_file, run_cases
 from laws import CURVES, SEVERAL
 
 ROWS = 500
-NUMPY = vars(np) | {"__builtins__": {}, "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1]}
+NUMPY = vars(np) | {
+    "__builtins__": {},
+    "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1],
+}
 
 
 def suite(name):
@@ -25,7 +28,10 @@ def suite(name):
     with data_file("classic.csv" if name == "classic" else "feynman.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row.get("set") in (None, {"feynman": "main"}.get(name, name))]
     ranges = [zip(*(map(float, row[end].split()) for end in ("low", "high")), strict=True) for row in rows]
-    return {row["name"]: (row["formula"], dict(zip(row["variables"].split(), box, strict=True))) for row, box in zip(rows, ranges, strict=True)}
+    return {
+        row["name"]: (row["formula"], dict(zip(row["variables"].split(), box, strict=True)))
+        for row, box in zip(rows, ranges, strict=True)
+    }
 
 
 def node_count(formula):
@@ -43,7 +49,10 @@ def value_of(code, names):
 def sample(box, rng, margin=0.0):
     """A margin never crosses zero, where many laws end."""
     wider = {name: (low - margin * (high - low), high + margin * (high - low)) for name, (low, high) in box.items()}
-    return {name: rng.uniform(max(low, box[name][0] / 2) if box[name][0] >= 0 else low, high, ROWS) for name, (low, high) in wider.items()}
+    return {
+        name: rng.uniform(max(low, box[name][0] / 2) if box[name][0] >= 0 else low, high, ROWS)
+        for name, (low, high) in wider.items()
+    }
 
 
 def is_recovered(found, law, box, rng):
@@ -85,7 +94,11 @@ def run(options, name):
     began = time.perf_counter()
     result = jr.search(X, y, time_limit=options.time_limit, progress=False)
     seconds = time.perf_counter() - began
-    return {"recovered": is_recovered(result.best.formula, law, box, rng), "seconds": seconds, "best": repr(result.best)}
+    return {
+        "recovered": is_recovered(result.best.formula, law, box, rng),
+        "seconds": seconds,
+        "best": repr(result.best),
+    }
 
 
 def main():
@@ -100,7 +113,7 @@ def main():
     parser.add_argument("--whole-machine", action="store_true", help="one law at a time, as a GPU needs")
     options = parser.parse_args()
     laws = suite(options.suite)
-    label = f"{options.suite}_noise{options.noise:g}_irrelevant{options.irrelevant}_{options.time_limit:g}s_seed{options.seed}"
+    label = "{suite}_noise{noise:g}_irrelevant{irrelevant}_{time_limit:g}s_seed{seed}".format(**vars(options))
     results = run_cases(label, partial(run, options), options.laws or list(laws), options.fresh, options.whole_machine)
     for name, result in results.items():
         if not result["recovered"]:

@@ -16,7 +16,10 @@ def side_by_side(label, ours, theirs, peer):
     ours()
     (found, our_time), (expected, their_time) = timed(ours, 5), timed(theirs, 3)
     difference = np.max(np.abs(found - np.array(expected)))
-    print(f"{label}: {our_time:.3f} s against {their_time:.3f} s for {peer}: {their_time / our_time:.1f}x (largest difference {difference:.0e})")
+    print(
+        f"{label}: {our_time:.3f} s against {their_time:.3f} s for {peer}:",
+        f"{their_time / our_time:.1f}x (largest difference {difference:.0e})",
+    )
 
 
 def first_fits():
@@ -42,7 +45,9 @@ def many_linear(rows, columns, count=10_000):
 
 def many_nonlinear(label, f, truth, start, rows, count=10_000):
     x = np.linspace(0, 4, rows)
-    y = np.array([f(np, truth * rng.uniform(0.8, 1.2, len(truth)), x) for _ in range(count)]) + 0.02 * rng.normal(size=(count, rows))
+    y = np.array([f(np, truth * rng.uniform(0.8, 1.2, len(truth)), x) for _ in range(count)]) + 0.02 * rng.normal(
+        size=(count, rows)
+    )
     solve = jax.jit(jax.vmap(lambda y: jr.solve_nonlinear(lambda p, x: f(jnp, p, x), jnp.array(start), x, y).params))
     side_by_side(
         f"{count:,} fits of {label} to {rows} rows",
@@ -55,7 +60,12 @@ def many_nonlinear(label, f, truth, start, rows, count=10_000):
 def one_large():
     X = rng.uniform(size=(1_000_000, 20))
     y = X @ rng.normal(size=20) + rng.normal(size=len(X))
-    side_by_side("one fit of 1,000,000 x 20", lambda: jr.fit_linear(X, y).params, lambda: sm.OLS(y, sm.add_constant(X)).fit().params, "OLS")
+    side_by_side(
+        "one fit of 1,000,000 x 20",
+        lambda: jr.fit_linear(X, y).params,
+        lambda: sm.OLS(y, sm.add_constant(X)).fit().params,
+        "OLS",
+    )
 
 
 if __name__ == "__main__":
@@ -66,5 +76,11 @@ if __name__ == "__main__":
         many_nonlinear("a decay", lambda xp, p, x: p[0] * xp.exp(-p[1] * x) + p[2], [2, 1.3, 0.5], [1.0, 1.0, 0.0], 30)
         many_nonlinear("a decay", lambda xp, p, x: p[0] * xp.exp(-p[1] * x) + p[2], [2, 1.3, 0.5], [1.0, 1.0, 0.0], 50)
         many_nonlinear("a saturation", lambda xp, p, x: p[0] * x / (p[1] + x), [3, 0.7], [1.0, 1.0], 20)
-        many_nonlinear("a peak", lambda xp, p, x: p[0] * xp.exp(-(((x - p[1]) / p[2]) ** 2)) + p[3], [2, 2, 0.7, 1], [1.5, 2, 1, 0.5], 50)
+        many_nonlinear(
+            "a peak",
+            lambda xp, p, x: p[0] * xp.exp(-(((x - p[1]) / p[2]) ** 2)) + p[3],
+            [2, 2, 0.7, 1],
+            [1.5, 2, 1, 0.5],
+            50,
+        )
     one_large()

@@ -26,7 +26,11 @@ def routes(rows, folder):
     def fit_linear():
         import statsmodels.api as sm
 
-        return lambda: jr.fit_linear(X, linear).stderr, "statsmodels", lambda: sm.OLS(linear, sm.add_constant(X)).fit().bse
+        return (
+            lambda: jr.fit_linear(X, linear).stderr,
+            "statsmodels",
+            lambda: sm.OLS(linear, sm.add_constant(X)).fit().bse,
+        )
 
     def fit_polynomial():
         return lambda: jr.fit_polynomial(x, y, 5).stderr, "polyfit", lambda: np.polyfit(x, y, 5, cov=True)
@@ -69,7 +73,11 @@ def routes(rows, folder):
     def summary():
         import statsmodels.api as sm
 
-        return lambda: jr.fit_linear(X, linear).summary(), "statsmodels", lambda: sm.OLS(linear, sm.add_constant(X)).fit().summary()
+        return (
+            lambda: jr.fit_linear(X, linear).summary(),
+            "statsmodels",
+            lambda: sm.OLS(linear, sm.add_constant(X)).fit().summary(),
+        )
 
     def save_and_load():
         model = jr.fit_linear(X, linear)
@@ -82,7 +90,11 @@ def routes(rows, folder):
     def command_line():
         np.savetxt(data, np.column_stack([x, y]), delimiter=",", header="x,y", comments="")
         command = [sys.executable, "-m", "jaxregr", "search", str(data), "--target", "y", "--max-size", "3"]
-        return (lambda: subprocess.run(command, check=True, capture_output=True, env={**os.environ, "XDG_CACHE_HOME": str(folder)}),)
+        return (
+            lambda: subprocess.run(
+                command, check=True, capture_output=True, env={**os.environ, "XDG_CACHE_HOME": str(folder)}
+            ),
+        )
 
     makers = fit_linear, fit_polynomial, fit_basis, fit, fit_without_start, fit_many, superpositions, search, predict
     return {maker.__name__: maker for maker in (*makers, export, summary, save_and_load, estimator, command_line)}

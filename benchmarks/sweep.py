@@ -31,7 +31,10 @@ for call in ["cold", "second call"][: 1 + options.again]:
     seconds, began = time.perf_counter() - began, time.perf_counter()
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     distinct = sum(size.distinct for size in result.coverage)
-    print(f"{call}: {seconds:.1f} s on {jax.default_backend()}, {distinct:,} distinct trees, {memory:.2f} GB of host memory")
+    print(
+        f"{call}: {seconds:.1f} s on {jax.default_backend()},",
+        f"{distinct:,} distinct trees, {memory:.2f} GB of host memory",
+    )
 print(f"best: {result.best!r}, description length {result.best.description_length:.2f}")
 print(f"least mean squared error: {result.front[-1].sse / len(y):.7f}, by {result.front[-1]!r}")
 print("dry run:", jr.dry_run(x, "arithmetic", options.size))

@@ -100,12 +100,9 @@ def lost_models(primitives, size, sample, variables=("x",)):
     for i in rng.permutation(len(dropped))[:sample]:
         values = {f"c{j}": np.float64(rng.choice([-1, 1]) * rng.uniform(0.4, 1.5)) for j in range(dropped[i].n_params)}
         y = by_numpy(dropped[i].formula, **X, **values)
-        if np.isfinite(y).all() and np.abs(y).max() < 1e4:
-            if not any(
-                jr.fit_many(kept, X, y, n_starts=n, max_iter=40).sse.min() <= 1e-12 * (y @ y) + 1e-24
-                for n in (4, 60, 1000, 10_000)
-            ):
-                lost.append(str(dropped[i]))
+        least = (jr.fit_many(kept, X, y, n_starts=n, max_iter=40).sse.min() for n in (4, 60, 1000, 10_000))
+        if np.all(np.abs(y) < 1e4) and not any(sse <= 1e-12 * (y @ y) + 1e-24 for sse in least):
+            lost.append(str(dropped[i]))
     return lost
 
 

@@ -85,7 +85,8 @@ def test_ctrl_c_returns_what_was_found():
 
 
 HOST = """
-jax.distributed.initialize("127.0.0.1:{port}", num_processes=2, process_id={rank}, coordinator_bind_address="127.0.0.1:{port}")
+address = "127.0.0.1:{port}"
+jax.distributed.initialize(address, num_processes=2, process_id={rank}, coordinator_bind_address=address)
 from jaxregr._search.race import Race
 screen, screened = Race.screen, []
 Race.screen = lambda race: (screened.append(race.proposal.programs.size * bool(race.proposal.report)), screen(race))

@@ -61,7 +61,8 @@ def test_exports_of_random_formulas_agree_with_predict(rng):
 def test_latex():
     model = jr.fit("-2*exp(-x/3)/(x + 1)**2 - 3e-7*sqrt(abs(x))/(2*pi)", X, Y)
     assert model.to_latex() == (
-        r"-\frac{2\,\exp\left(-\frac{x}{3}\right)}{\left(x + 1\right)^{2}} - \frac{3 \cdot 10^{-7}\,\sqrt{\left|x\right|}}{2 \pi}"
+        r"-\frac{2\,\exp\left(-\frac{x}{3}\right)}{\left(x + 1\right)^{2}}"
+        r" - \frac{3 \cdot 10^{-7}\,\sqrt{\left|x\right|}}{2 \pi}"
     )
 
 

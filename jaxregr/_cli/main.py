@@ -186,7 +186,11 @@ def _report(found: Model | SearchResult, options: Namespace) -> None:
     best, front = (found.best, found.front) if isinstance(found, SearchResult) else (found, [found])
     # The result is shown first, so that a failure to write a file cannot lose it.
     if options.json:
-        report = {"best": _described(best), "front": list(map(_described, front)), "variables": best.variables}
+        report: dict[str, Any] = {
+            "best": _described(best),
+            "front": list(map(_described, front)),
+            "variables": best.variables,
+        }
         if isinstance(found, SearchResult):
             report |= {"complete_size": found.coverage.complete_size, "stopped": found.stopped, "budget": found.budget}
         else:

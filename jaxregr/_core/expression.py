@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,8 +128,10 @@ def sites(expr: Expr) -> Iterator[tuple[Expr, Operator | None, Callable[[Expr], 
     def visit(node: Expr, above: Operator | None, rebuild: Callable[[Expr], Expr]) -> Iterator[Any]:
         yield node, above, rebuild
         for i, arg in enumerate(node.args):
-            before, after = node.args[:i], node.args[i + 1 :]
-            yield from visit(arg, node.op, lambda new, b=before, a=after: rebuild(Expr(node.op, (*b, new, *a))))  # type: ignore[misc]
+            yield from visit(arg, node.op, partial(put, node, i, rebuild))
+
+    def put(parent: Expr, i: int, rebuild: Callable[[Expr], Expr], new: Expr) -> Expr:
+        return rebuild(Expr(parent.op, (*parent.args[:i], new, *parent.args[i + 1 :])))
 
     return visit(expr, None, lambda new: new)
 

@@ -63,7 +63,7 @@ class Programs(NamedTuple):
         return depth.max(axis=1) <= 1
 
     def take(self, chosen: np.ndarray | slice) -> "Programs":
-        return Programs(self.operators, *(array[chosen] for array in self[1:]))  # type: ignore[index,arg-type]
+        return Programs(self.operators, *(array[chosen] for array in self[1:]))
 
 
 def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = None) -> Programs:
@@ -73,10 +73,12 @@ def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = No
     constants: list[float] = []
     values: list[float] = []
     named: dict[str, int] = {}
+    columns: set[int] = set()
 
     def emit(node: Expr) -> int:
         op, args, value, name = node
         if op is VARIABLE:
+            columns.add(int(value))
             return VARIABLES + int(value)
         if op is PARAMETER:
             if name in named:
@@ -102,6 +104,8 @@ def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = No
         emit(expr if expr.args else Expr(IDENTITY, (expr,)))
         ends.append((len(code), len(constants), len(values)))
     length, n_constants, n_params = np.diff(ends, axis=0).T
+    if max(length.max(), n_constants.max(), n_params.max(), *columns) >= BANK:
+        raise ValueError(f"a formula fitted in a batch must have under {BANK:,} operators, numbers and columns")
     width = 1 + max(2, *(op.arity for op in opcodes))
     padding = [CONSTANTS] * width
     instructions = np.array([(row + padding)[:width] for row in code], np.int16).reshape(-1, width)

@@ -126,7 +126,8 @@ def _split_scale(total: Sum) -> _Split:
 
 
 def _multiply(*sums: Sum) -> Sum:
-    coefficient, powers, exponent = ONE, {}, Sum(())  # type: ignore[var-annotated]
+    coefficient, exponent = ONE, Sum(())
+    powers: dict[Expr | Call | Sum, Number] = {}
     for total in sums:
         if not total.terms:
             return total
@@ -139,20 +140,17 @@ def _multiply(*sums: Sum) -> Sum:
                 powers[base] = _plus(powers[base], power) if base in powers else power
     factors = [(base, power) for base, power in powers.items() if power != (0, False)]
     factors += [(Call(EXP, (exponent,)), ONE)] if exponent.terms else []
-    if len(factors) == 1 and isinstance(lone := factors[0][0], Sum) and factors[0][1] == ONE:
-        if _fixed_terms(lone) <= coefficient.free or (abs(coefficient.value), coefficient.free) == ONE:
-            return _scaled(lone, coefficient)
+    inner = [(i, base) for i, (base, power) in enumerate(factors) if isinstance(base, Sum) and power == ONE]
+    is_sign = coefficient in (ONE, MINUS_ONE)
+    if len(factors) == len(inner) == 1 and (is_sign or _fixed_terms(inner[0][1]) <= coefficient.free):
+        return _scaled(inner[0][1], coefficient)
     # Of the sums whose every coefficient is free, one takes the product's scale and the others give theirs up.
-    scalable = [
-        i
-        for i, (base, power) in enumerate(factors)
-        if isinstance(base, Sum) and power == ONE and not _fixed_terms(base)
-    ]
-    for i in scalable[1:]:
-        scale, rest = _split_scale(factors[i][0])
+    scalable = [(i, base) for i, base in inner if not _fixed_terms(base)]
+    for i, base in scalable[1:]:
+        scale, rest = _split_scale(base)
         coefficient, factors[i] = _times(coefficient, scale), (rest, ONE)
-    if scalable:
-        coefficient, factors[scalable[0]] = ONE, (_scaled(factors[scalable[0]][0], coefficient), ONE)
+    for i, base in scalable[:1]:
+        coefficient, factors[i] = ONE, (_scaled(base, coefficient), ONE)
     return Sum((Term(coefficient, tuple(factors)),))
 
 

@@ -1,9 +1,12 @@
 """A superposition as a tree of primitives, and the measures of its complexity."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
+from numbers import Integral
 
+from .data import require_between
 from .expression import Expr, nodes, parameters, variable, with_names
 from .operators import PARAMETER, VARIABLE
 from .primitives import NAMED, Primitive
@@ -131,4 +134,9 @@ def resolve_complexity(measure: str | Callable[[Tree], float]) -> Complexity:
     if not callable(of_tree):
         names = ", ".join(["nodes", "parameters", *_TREE_MEASURES])
         raise ValueError(f"complexity must be a function of a Tree or one of {names}; got {measure!r}")
-    return lambda expr, tree: of_tree(tree or tree_of(expr))
+
+    def complexity(expr: Expr, tree: Tree | None) -> float:
+        value = of_tree(tree or tree_of(expr))
+        return int(value) if isinstance(value, Integral) else require_between(value, "complexity", -math.inf, math.inf)
+
+    return complexity

@@ -43,4 +43,4 @@ def in_chunks(compute: Callable[[], T]) -> T:
 
     function = custom_vmap(one)
     function.def_vmap(many)
-    return jax.tree.structure(shapes).unflatten(function(*traced.consts))
+    return jax.tree.unflatten(jax.tree.structure(shapes), function(*traced.consts))

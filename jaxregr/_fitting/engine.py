@@ -22,15 +22,8 @@ from .starts import analyse, hints_for
 BLOCK = 64
 MAX_PARAMS = 256
 # Always in the CPU kernel, where a branch that is not taken costs nothing, so that one compilation serves most work.
-_COMMON = (ops.IDENTITY, ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.NEG, ops.POW, ops.SQUARE, ops.SQRT, ops.ABS)
-_COMMON += (
-    ops.EXP,
-    ops.LOG,
-    ops.SIN,
-    ops.COS,
-    ops.TANH,
-    *map(ops.FUNCTIONS.get, ("cosh", "arctan", "arcsin", "arccos")),
-)
+_COMMON = tuple(ops.BUILT_IN[name] for name in ("identity", "+", "-", "*", "/", "neg", "**", "square", "sqrt", "abs"))
+_COMMON += tuple(map(ops.BUILT_IN.__getitem__, ("exp", "log", "sin", "cos", "tanh", "cosh", "atan", "asin", "acos")))
 SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
 _WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
 

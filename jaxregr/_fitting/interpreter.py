@@ -26,9 +26,9 @@ class Banks(NamedTuple):
 class Program(NamedTuple):
     """Counts are Python integers in the unrolled form, where every program is padded to the banks' sizes."""
 
-    code: jax.Array  # (results, 1 + operands)
-    constants: jax.Array
-    roles: jax.Array  # (params,)
+    code: Any  # (results, 1 + operands)
+    constants: Any
+    roles: Any  # (params,)
     length: Any
     n_params: Any
     n_constants: Any
@@ -105,9 +105,9 @@ class Interpreter(NamedTuple):
                 position = jnp.minimum(operand, self.banks.params - 1)
                 missing = (operand == position) & jnp.isnan(get(start, position))
                 partner = get(registers, operands[1 if j == 0 else 0])
-                drawn = lax.cond(missing, draw, lambda *_: start[0], position, partner)
-                start = update(start, position, lambda old, m=missing, d=drawn: jnp.where(m, d, old))  # type: ignore[misc]
-                registers = update(registers, operand, lambda old, m=missing, d=drawn: jnp.where(m, d, old))  # type: ignore[misc]
+                drawn = lax.cond(missing, draw, lambda _, partner: partner[0], position, partner)
+                filled = partial(jnp.where, missing, drawn)
+                start, registers = update(start, position, filled), update(registers, operand, filled)
             value = lax.switch(opcode, branches, *(get(registers, operand) for operand in operands))
             return put(registers, first_result + i, value), start
 

@@ -23,7 +23,10 @@ from .solution import Solution
 from .starts import N_PEAKS, Hints, draw
 
 # At level 3 LLVM unrolls a block's loops before it can vectorise them, and the disabled pass splits sums likewise.
-_CPU_OPTIONS = {"xla_backend_optimization_level": 2, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 2,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
 
 
 class Bucket(NamedTuple):

@@ -1,5 +1,6 @@
 """Linear least squares in JAX: a QR factorisation of [A y], then a solve on the small triangle."""
 
+from functools import reduce
 from typing import Any
 
 import jax
@@ -96,11 +97,9 @@ def solve_linear(A: Any, y: Any) -> Solution:
 
 
 def _times(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    return (
-        sum(column * value for column, value in zip(matrix.T, vector, strict=True))
-        if len(vector) <= _UNROLLED_COLUMNS
-        else jnp.sum(matrix * vector[None], axis=1)
-    )
+    if len(vector) > _UNROLLED_COLUMNS:
+        return jnp.sum(matrix * vector[None], axis=1)
+    return reduce(jnp.add, (column * value for column, value in zip(matrix.T, vector, strict=True)))
 
 
 def _factor_and_solve(A: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:

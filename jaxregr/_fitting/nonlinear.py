@@ -36,7 +36,7 @@ def minimise(
     residuals: Residuals,
     start: jax.Array,
     stopping: Stopping,
-    bounds: tuple[jax.Array, jax.Array] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     reweight: Reweight | None = None,
     unrolled: bool = False,
 ) -> tuple[Solution, jax.Array]:
@@ -99,7 +99,7 @@ def solve_nonlinear(f: Callable[[Any, Any], Any], start: Any, X: Any, y: Any, ma
     y, *leaves = as_floats(y, *leaves)
     if not leaves:
         raise ValueError("start holds no parameters")
-    return _solve_nonlinear(jax.tree_util.Partial(f), structure.unflatten(leaves), X, y, max_iter)
+    return _solve_nonlinear(jax.tree_util.Partial(f), jax.tree.unflatten(structure, leaves), X, y, max_iter)
 
 
 @jax.jit

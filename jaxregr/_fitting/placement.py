@@ -58,7 +58,7 @@ def current_placement(n_jobs: int, dtype: type) -> Placement:
     """Large float32 batches go to the accelerators, if there are any; the rest run on the CPU."""
     devices = tuple(jax.local_devices())
     if devices[0].platform != "cpu":
-        cpu_allowed = "cpu" in (jax.config.jax_platforms or "cpu")  # type: ignore[attr-defined]
+        cpu_allowed = "cpu" in (jax.config.values["jax_platforms"] or "cpu")
         if (dtype is np.float32 and n_jobs >= _ACCELERATOR_JOBS) or not cpu_allowed:
             # The second thread packs the next call while the device runs.
             return Placement(devices, unrolled=True, threads=2, lanes=lanes_for(devices))

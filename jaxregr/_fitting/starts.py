@@ -4,7 +4,7 @@ The host reads each parameter's role from the program. The kernel then draws it 
 combined with: a shift from their range, a rate from their spread, a frequency from the spectrum of y.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -51,8 +51,8 @@ def _role(op: Operator, side: int, demand: int) -> int:
 
 @cache
 def _tables(operators: tuple[Operator, ...], width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    def table(rule: object) -> np.ndarray:
-        return np.array([[[rule(op, side, above) for above in range(5)] for side in range(width)] for op in operators])  # type: ignore[operator]
+    def table(rule: Callable[[Operator, int, int], int]) -> np.ndarray:
+        return np.array([[[rule(op, side, above) for above in range(5)] for side in range(width)] for op in operators])
 
     linear_in = {ADD: (0, 1), SUB: (0, 1), MUL: (0, 1), DIV: (0,), NEG: (0,), IDENTITY: (0,)}
     passes = np.array([[side in linear_in.get(op, ()) for side in range(width)] for op in operators])

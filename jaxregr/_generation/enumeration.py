@@ -119,10 +119,9 @@ class Enumeration:
     def _candidates(self, size: int, task: _Task) -> Chunk:
         if size == 1:
             symbols = np.flatnonzero(self.alphabet.arity == 0).astype(np.int16)
-            bits = [NUMBER | NEGATABLE | INVERTIBLE if self._kinds[symbol] == "const" else 0 for symbol in symbols]
-            return Chunk(
-                symbols[:, None], np.where(symbols < self.alphabet.n_variables, HAS_VARIABLE, bits).astype(np.uint8)
-            )
+            free = np.array([self._kinds[symbol] == "const" for symbol in symbols])
+            varies = symbols < self.alphabet.n_variables
+            return Chunk(symbols[:, None], free * (NUMBER | NEGATABLE | INVERTIBLE) | varies * HAS_VARIABLE)
         right_size = size - 1 - task.left_size
         left = self.level(task.left_size)
         right = self.level(right_size) if right_size else Chunk(np.zeros((1, 0), np.int16), np.zeros(1, np.uint8))

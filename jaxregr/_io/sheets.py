@@ -209,9 +209,8 @@ def _block(rows: list[Row], wanted: Sequence[str], decimal: str | None, default_
     width = len(header.cells) if header else Counter(len(row.cells) for row in body).most_common(1)[0][0]
     for row in body:
         if any(cell != "" for cell in row.cells[width:]):
-            raise ValueError(
-                f"line {row.line} has {len(row.cells)} cells, but the {'header has' if header else 'others have'} {width}"
-            )
+            others = "header has" if header else "others have"
+            raise ValueError(f"line {row.line} has {len(row.cells)} cells, but the {others} {width}")
     for row in body[-3:]:
         if any(isinstance(cell, str) and _SUMMARY.fullmatch(cell) for cell in row.cells):
             raise ValueError(f"line {row.line} is a summary, not data; remove it")

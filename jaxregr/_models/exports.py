@@ -69,7 +69,13 @@ def to_latex(expr: Expr, labels: Sequence[str], digits: int | None) -> str:
 
 def to_sympy(expr: Expr) -> Any:
     sympy = optional("sympy", "export")
-    special = {ADD: operator.add, SUB: operator.sub, MUL: operator.mul, DIV: operator.truediv, POW: operator.pow}
+    special: dict[Any, Any] = {
+        ADD: operator.add,
+        SUB: operator.sub,
+        MUL: operator.mul,
+        DIV: operator.truediv,
+        POW: operator.pow,
+    }
     special |= {NEG: operator.neg} | {
         FUNCTIONS[name]: function
         for name, function in {

@@ -93,8 +93,8 @@ def tree(expr: Expr, ax: Any) -> Any:
         return x
 
     place(expr, 0)
-    width, height = (max(entry[i] for entry in placed) for i in (1, 2))
-    ax = _axes(ax, (max(3, 0.9 * width + 1.5), max(1.5, 0.65 * height + 0.8)))  # type: ignore[operator]
+    width, height = max(entry[1] for entry in placed), max(entry[2] for entry in placed)
+    ax = _axes(ax, (max(3, 0.9 * width + 1.5), max(1.5, 0.65 * height + 0.8)))
     for node, x, depth, below in placed:
         for child in below:
             ax.plot([x, child], [-depth, -depth - 1], color="0.6", linewidth=1)
@@ -102,6 +102,6 @@ def tree(expr: Expr, ax: Any) -> Any:
         text = {"*": "×", "/": "÷", "-": "−", "neg": "−", "**": "power"}.get(node.op.name, node.op.name)
         box = {"boxstyle": "round,pad=0.35", "facecolor": colour, "edgecolor": "0.4"}
         ax.text(x, -depth, text if node.args else to_text(node, 4), ha="center", va="center", bbox=box)
-    ax.set(xlim=(-0.6, width + 0.6), ylim=(-height - 0.5, 0.5))  # type: ignore[operator]
+    ax.set(xlim=(-0.6, width + 0.6), ylim=(-height - 0.5, 0.5))
     ax.set_axis_off()
     return ax

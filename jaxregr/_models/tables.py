@@ -37,7 +37,8 @@ class Table:
             for value in row.values()
         ]
         return "\n".join(
-            "  ".join(f(*pair) for f, *pair in zip(aligners, line, widths, strict=True)).rstrip() for line in lines
+            "  ".join(align(cell, width) for align, cell, width in zip(aligners, line, widths, strict=True)).rstrip()
+            for line in lines
         )
 
     __repr__ = __str__
@@ -122,7 +123,7 @@ def summary(model: "Model", rows: int) -> Report:
 
 def compare(models: "Sequence[Model] | Mapping[str, Model]") -> Table:
     """Models of the same data side by side: their quality, and how their residuals behave."""
-    named = dict(models) if isinstance(models, Mapping) else dict(enumerate(models))  # type: ignore[arg-type]
+    named: dict[Any, Model] = dict(models.items() if isinstance(models, Mapping) else enumerate(models))
     if not named or not all(map(_is_model, named.values())):
         raise TypeError("models must be a list or dict of one or more fitted models")
     first = next(iter(named.values()))._data

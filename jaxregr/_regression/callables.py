@@ -32,7 +32,7 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
         ),
         *leaves,
     )
-    trial = np.linspace(0.6, 1.4, count) if count else None
+    trial = np.linspace(0.6, 1.4, count)
     try:
         expected = evaluate(whole, data.columns, trial)
         with jax.enable_x64(True):
@@ -52,7 +52,7 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
     if written is None:
         return whole
     # On one row, a function that mixes rows, such as x − mean(x), looks like another.
-    values = {weight.name: value for weight, value in zip(weights, trial if count else (), strict=True)}  # type: ignore[arg-type]
+    values = {weight.name: value for weight, value in zip(weights, trial, strict=True)}
     found = evaluate(written, data.columns, [values[leaf.name] for leaf in parameters(written)])
     size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return written if np.allclose(found, expected, rtol=1e-9, atol=1e-13 * size, equal_nan=True) else whole

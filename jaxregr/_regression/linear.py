@@ -57,9 +57,7 @@ def fit_basis(
     for i, entry in enumerate(basis):
         name = getattr(entry, "__name__", "<lambda>").replace("<lambda>", f"basis{i}")
         labels.append(f"basis function {name if callable(entry) else entry!r}")
-        terms.append(
-            expression_of(lambda _, X, g=entry: g(X), name, [], data) if callable(entry) else parse(entry, data.names)
-        )  # type: ignore[misc]
+        terms.append(_of_function(entry, name, data) if callable(entry) else parse(entry, data.names))
         if unknown := parameters(terms[-1]):
             raise ValueError(f"{labels[-1]} uses {unknown[0].name!r}, but the variables are {', '.join(data.names)}")
     return _models(terms, _numbered(len(terms)), solve(_design(terms, labels, data), responses), responses)
@@ -93,6 +91,10 @@ def fit_polynomial(x: Any, y: Any, degree: int, *, sigma: Any = None, weights: A
             ]
             return models if len(models) > 1 else models[0]
     return _models(plain, names, solve(_design(plain, labels, data), responses), responses)
+
+
+def _of_function(function: Callable, name: str, data: Dataset) -> Expr:
+    return expression_of(lambda _, X: function(X), name, [], data)
 
 
 def _powers(base: Expr, degree: int) -> list[Expr]:

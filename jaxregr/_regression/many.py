@@ -44,7 +44,8 @@ class Fits(Sequence[Model]):
         return scored_model(expr, self._objective, Status(self.status[index]))
 
     def __repr__(self) -> str:
-        return f"Fits({len(self):,} formulas, {np.sum(self.status == Status.INVALID):,} invalid, least sse={self.sse.min(initial=np.inf):.6g})"
+        invalid, least = np.sum(self.status == Status.INVALID), self.sse.min(initial=np.inf)
+        return f"Fits({len(self):,} formulas, {invalid:,} invalid, least sse={least:.6g})"
 
 
 def fit_many(
@@ -82,7 +83,8 @@ def fit_many(
         raise ValueError(f"start must be a list with one dict for each of the {len(expressions)} formulas")
     solutions, squares = [Solution([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))], [np.zeros(0)]
     for first in range(0, len(expressions), _BATCH):
-        batch, layout = expressions[first : first + _BATCH], []  # type: ignore[var-annotated]
+        batch = expressions[first : first + _BATCH]
+        layout: list[dict[str, int]] = []
         programs = encode(batch, layout)
         jobs = drawn_jobs(programs, n_starts, seed * 2**24 + first + np.arange(len(batch)))
         if start is not None:
@@ -106,7 +108,7 @@ def fit_many(
 def _given_jobs(
     programs: Programs, layout: list[dict[str, int]], starts: Sequence[Any], n_starts: int, seed: int, first: int
 ) -> Jobs:
-    counts, flat, places = [], [], []  # type: ignore[var-annotated]
+    counts, flat, places = [], [], []
     for i, (positions, given) in enumerate(zip(layout, starts, strict=True)):
         count = 0
         if not isinstance(given, dict | Mapping | None):

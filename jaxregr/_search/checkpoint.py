@@ -37,7 +37,7 @@ def fingerprint(problem: Problem, complexity: Any) -> str:
         )
 
     data, digest = problem.objective.data, hashlib.sha256()
-    for array in (data.columns, data.y, [] if data.sigma is None else data.sigma):
+    for array in (data.columns, data.y, np.zeros(0) if data.sigma is None else data.sigma):
         digest.update(np.ascontiguousarray(array).data)
     primitives = [(primitive.name, skeleton(primitive.template), primitive.cost) for primitive in problem.primitives]
     functions = list(map(name, [problem.objective.loss, complexity, *problem.optimizers]))

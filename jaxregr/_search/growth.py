@@ -37,15 +37,31 @@ _MAX_NODES_PROPOSED = 24_000  # in one step, which keeps it short
 # In these, s is the subtree and v a variable. `zero` and `one` are parameters that start at that value, so that
 # the neighbour starts as good as its parent; the other parameters' starts are drawn.
 _GENTLE_WRAPS = ("s + zero", "one*s", "s**one", "s/(1 + zero*s)", "s + zero*s**2", "s*exp(zero*s)")
-_WRAPS = ("exp(w*s)", "log(abs(s + w))", "sin(w*s + u)", "1/(s + w)", "(s + w)**2", "abs(s)**w", "tanh(w*s)")
-_WRAPS += ("sqrt(s)", "log(abs(s))", "1/s", "s**2", "exp(s)", "sin(s)")
+_FUNCTIONS = ("exp(w*s)", "log(abs(s + w))", "sin(w*s + u)", "1/(s + w)", "(s + w)**2", "abs(s)**w", "tanh(w*s)")
+_WRAPS = (*_FUNCTIONS, "sqrt(s)", "log(abs(s))", "1/s", "s**2", "exp(s)", "sin(s)")
 _GENTLE_MIXES = ("s + zero*v", "s + zero/v", "s*(1 + zero*v)", "s/(1 + zero*v)", "s*exp(zero*v)", "s*v**zero")
 _MIXES = ("s*v", "s/v", "s + v", "s - v", "s*(v + w)", "s/(v + w)")
 _SHAPES = ("v**2", "v**w", "exp(w*v)", "log(abs(v + w))", "1/(v + w)", "sin(w*v + u)", "(v + w)**2")
-_FEATURES = ("exp(-(u*(v + w))**2)", "1/(1 + (u*(v + w))**2)", "1/(1 + exp(u*(v + w)))", "v*exp(w*v)", "exp(w/v)")
-_FEATURES += ("exp(w*v)*sin(u*v + p)", "v/(v + w)")
-_CURVES = ("exp(w*v)", "1/(v + w)", "log(abs(v + w))", "v**w", "sin(w*v + u)", "1/(exp(w*v) + u)", "exp(w*(v + u)**2)")
-_CURVES += ("tanh(w*v)", "(v + w)**u")
+_FEATURES = (
+    "exp(-(u*(v + w))**2)",
+    "1/(1 + (u*(v + w))**2)",
+    "1/(1 + exp(u*(v + w)))",
+    "v*exp(w*v)",
+    "exp(w/v)",
+    "exp(w*v)*sin(u*v + p)",
+    "v/(v + w)",
+)
+_CURVES = (
+    "exp(w*v)",
+    "1/(v + w)",
+    "log(abs(v + w))",
+    "v**w",
+    "sin(w*v + u)",
+    "1/(exp(w*v) + u)",
+    "exp(w*(v + u)**2)",
+    "tanh(w*v)",
+    "(v + w)**u",
+)
 _JOINS = ("s + zero*v", "s*(1 + zero*v)", "s*v")
 
 
@@ -96,7 +112,7 @@ class Growth:
         order = np.lexsort(
             (
                 np.random.default_rng([self.problem.seed, self.visits.total()]).permutation(len(found)),
-                [1 < neighbour.n_starts < 4 for neighbour in found],
+                np.array([1 < neighbour.n_starts < 4 for neighbour in found]),
             )
         )
         found = [found[i] for i in np.sort(order[: _MAX_NODES_PROPOSED // (parent.nodes + 4)])]
@@ -144,7 +160,7 @@ class Growth:
                 continue
             for primitive in problem.primitives:
                 pairs = [pair for leaf in leaves for pair in ([node, leaf], [leaf, node])]
-                for arguments in {0: [[]], 1: [[node]], 2: pairs}[primitive.arity]:
+                for arguments in pairs if primitive.arity == 2 else [[node] * primitive.arity]:
                     yield _Neighbour(without_names(rebuild(primitive.apply(arguments, "_new"))), 6)
         if not has_free_constant(problem.primitives) and any(
             node.op is ADD for p in problem.primitives for node in nodes(p.template)
@@ -185,7 +201,7 @@ class Growth:
         yield from (_fill(text, node) for text in _WRAPS)
         varying = [arg for arg in node.args if not is_number(arg)]
         if len(varying) == 1 and (varying[0].op is not VARIABLE or len(self._leaves) > 1):
-            yield from (_fill(text, varying[0]) for text in _WRAPS[:7])
+            yield from (_fill(text, varying[0]) for text in _FUNCTIONS)
         if len(node.args) == 2:
             yield from (call(op, *node.args) for op in (ADD, MUL, DIV) if op is not node.op)
         if node.op is not VARIABLE and len(self._leaves) <= 2:

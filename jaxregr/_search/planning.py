@@ -21,7 +21,7 @@ class Plan(NamedTuple):
     seconds: float  # on this machine's CPU cores, within a factor of about two
 
     def __repr__(self) -> str:
-        return f"{self.trees:,} trees, of which about {self.distinct:,} are distinct: about {self.seconds:,.0f} s on the CPU"
+        return f"{self.trees:,} trees, about {self.distinct:,} of them distinct: about {self.seconds:,.0f} s on the CPU"
 
 
 def dry_run(X: Any, primitives: PrimitiveSet = "parametric", max_size: int | None = None) -> Plan:

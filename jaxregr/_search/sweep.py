@@ -73,7 +73,7 @@ class Sweep:
             call(MUL, parameter(1 / size), leaf)
             for size, leaf in zip(sizes.tolist(), problem.centred_variables, strict=True)
         ]
-        amplitude = problem.outer and problem.outer.argument_size(working.data.y)
+        amplitude = problem.outer.argument_size(working.data.y) if problem.outer else None
         self._unit = 1.0 if problem.outer else float(np.abs(working.data.y).max() or 1)
         self.fitter = Fitter(
             columns / sizes[:, None],

@@ -22,7 +22,7 @@ def relevant_columns(columns: np.ndarray, y: np.ndarray) -> list[int]:
     with np.errstate(all="ignore"):
         logs = np.log(np.abs(columns))
         logs = (logs - logs.mean(axis=1, keepdims=True)) / logs.std(axis=1, keepdims=True)
-    inputs = np.where((columns > 0).all(axis=1)[:, None] & np.isfinite(logs), logs, ranks)
+    inputs: np.ndarray = np.where((columns.min(axis=1, keepdims=True) > 0) & np.isfinite(logs), logs, ranks)
     singles = [(i,) * power for i in range(count) for power in ((1, 2, 3) if 6 * count < rows else (1,))]
     pairs = list(itertools.combinations(range(count), 2))
     groups = singles + pairs * (len(singles) + len(pairs) < rows / 3)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.expression import Expr, call, constant, evaluate, evaluate_in_own_dtype, parameter, substitute
-from .._core.operators import ADD, COS, DIV, EXP, LOG, MUL, NEG, POW, SIN, SQRT, SUB
+from .._core.operators import ADD, COS, DIV, EXP, LOG, MUL, NEG, POW, SIN, SQRT, SUB, Operator
 from .._core.parser import parse
 from .._generation.equivalence import hash_rows
 
@@ -118,9 +118,9 @@ def compositions(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Ter
             i, j = (grid.ravel()[: 4 * count] for grid in np.meshgrid(left, right, indexing="ij"))
             steps += [(op, 1, i, j) for op in (ADD, SUB, MUL, DIV)]
 
-        def apply(op: object, i: np.ndarray, j: np.ndarray, known: np.ndarray) -> np.ndarray:
+        def apply(op: Operator, i: np.ndarray, j: np.ndarray, known: np.ndarray) -> np.ndarray:
             with np.errstate(all="ignore"):
-                return known[i] ** 2 if op is POW else op.on_host(*(known[i], known[j])[: op.arity])  # type: ignore[attr-defined]
+                return known[i] ** 2 if op is POW else op.on_host(*(known[i], known[j])[: op.arity])
 
         # A few rows tell which are new, and only those are evaluated on all.
         probes = np.concatenate([apply(op, i, j, values[:, :6]) for op, _, i, j in steps])
@@ -187,7 +187,10 @@ def companions(leaves: Sequence[Expr], columns: np.ndarray) -> Terms:
         ("1/(a + b)", 8),
         ("1/(a - b)", 8.5),
     ]
-    groups = [(single, [(leaf,) for leaf in leaves]), (double, list(itertools.combinations(leaves[:12], 2)))]
+    groups = [
+        (texts, list(itertools.combinations(some, n)))
+        for texts, some, n in ((single, leaves, 1), (double, leaves[:12], 2))
+    ]
     parsed = [(parse(text, ["a", "b"]), nats, arguments) for texts, arguments in groups for text, nats in texts]
     return listed(
         [(substitute(form, chosen), nats) for form, nats, arguments in parsed for chosen in arguments], columns

@@ -135,7 +135,7 @@ class Forms:
         yield from self._steps(regression, max_terms, write)
 
     def ratios(self, max_terms: int) -> Iterator[Step]:
-        """y = P/(1 + c·Q), as y = P − c·y·Q. Q is one term: with more, 1 + Q can be made to vanish, and fit anything."""
+        """y = P/(1 + c·Q), as y = P − c·y·Q. Q is one term: with more, 1 + Q can vanish, and so fit anything."""
         plain = join(self._monomials.first(self.size // 4).terms, self._mixed.first(self.size // 8).terms)
         scaled = (self.y / (np.abs(self.y).max() or 1)).astype(np.float32)
         divisors = plain.cheapest(256)
@@ -144,7 +144,8 @@ class Forms:
 
         def write(subset: Subset) -> Iterator[Expr]:
             level, *slopes = regression.coefficients(subset)
-            above, below = [], [constant(1)]
+            above: list[Expr] = []
+            below = [constant(1)]
             for index, slope in zip(subset, slopes, strict=True):
                 term, divides = regression.term(index), regression.origin(index) < divisors.size
                 size = regression.scale(index, evaluate(term, self.columns) * (-self.y if divides else 1))
@@ -172,13 +173,12 @@ class Forms:
         with np.errstate(all="ignore"):
             logs = np.log(np.abs([evaluate(leaf, self.columns) for leaf in self.leaves]))
             target = np.log(np.abs(self.y))
-            usable = np.isfinite(target) & (
-                np.isfinite(logs) | ~np.isfinite(logs[:, np.isfinite(target)]).all(axis=1)[:, None]
-            ).all(axis=0)
-            bases = np.flatnonzero(np.isfinite(logs[:, usable]).all(axis=1))
+            # Rows where y is zero are left out, and so are variables that are zero on other rows.
+            usable = np.isfinite(target)
+            bases = np.flatnonzero(np.isfinite(logs[:, usable]).all(axis=1)).tolist()
             if usable.mean() < 0.7:
                 return
-            factors = self._factors() if max_terms else join(self._monomials.first(1).terms)
+            factors = self._factors() if max_terms else self._monomials.first(1).terms
             factors.values[...] = np.log(np.abs(factors.values))
         factors.values[:, ~usable] = 0
         exponents = self.summands(rich=False) if not max_terms else join(self._monomials.terms, self._compositions)
@@ -203,7 +203,7 @@ class Forms:
         yield from self._steps(regression, max_terms, write)
 
     def _power_laws(self, powers: list[tuple[Expr, float]], others: list[Expr]) -> Iterator[Expr]:
-        """With exponents rounded, with only the near ones rounded, and with all free; then with inner constants free."""
+        """With all exponents rounded, then with inner constants free too, then with fewer and fewer rounded."""
         signs = [np.sign(evaluate(base, self.columns)) for base, _ in powers]
         bases = [call(NEG, base) if sign.max() <= 0 else base for (base, _), sign in zip(powers, signs, strict=True)]
         made = []

@@ -1,4 +1,4 @@
-"""Which few columns best explain a target: singles, all pairs and greedy longer sums, scored in blocks on the device."""
+"""Which few columns best explain a target: singles, all pairs and greedy longer sums, scored on the device."""
 
 from collections.abc import Iterator, Sequence
 
@@ -56,7 +56,7 @@ class Regression:
         self._fixed, self._weights, self._raw_target, self._write = fixed, weights, target, terms.write
         self._nats, self.rows, self.work = terms.nats[kept], len(target), 0.15 * features.size
         self._width = 64 if self.rows <= 64 else MAX_ROWS
-        self._seeds = [(i,) for i in np.flatnonzero(kept < n_seeds).tolist()]
+        self._seeds: list[Subset] = [(i,) for i in np.flatnonzero(kept < n_seeds).tolist()]
         handicap = np.where(kept < n_seeds, 1e30, np.exp(2 * self._nats / self.rows)).astype(np.float32)
         self._blocks = [
             (
@@ -92,7 +92,7 @@ class Regression:
 
     def search(self, max_terms: int, n_paired: int, beam: int = 16) -> Iterator[list[Subset]]:
         """The best subsets of one term, of two, and so on. Every pair of the `n_paired` cheapest terms is tried."""
-        best: list[Subset] = self._seeds or [()]
+        best: list[Subset] = list(self._seeds) or [()]
         for size in range(1 + len(best[0]), min(max_terms, len(self._kept), self.rows - len(self._fixed) - 2) + 1):
             found = self._extend(best, keep=max(2, 8 * beam // len(best)))
             if size == 2 and not self._seeds:
