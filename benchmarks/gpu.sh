@@ -5,6 +5,7 @@ cd "$(dirname "$0")"
 python -c "import jax; assert jax.default_backend() == 'gpu'"
 XLA_PYTHON_CLIENT_PREALLOCATE=false pytest ../tests
 python kernel.py
+python term_pairs.py
 python regression_speed.py
 python sweep.py chronometers 10 --again
 nvidia-smi --query-gpu=utilization.gpu --format=csv,noheader,nounits -lms 200 >busy.txt &

@@ -45,6 +45,7 @@ FILES = {
     "footnote": table() + "Source: the logbook\n",
     "case and spaces": table(" X , Y ", " {} , {} "),
     "row numbers and labels": table(",name,x,y", "7,Ann,{},{}"),
+    "a label with a digit": table("name,x,y", "Ann,{},{}").replace("Ann", "67P", 1),
     "trailing delimiters": table("x,y,", "{},{},"),
 }
 

@@ -28,6 +28,13 @@ def test_description_length_by_hand():
     assert model.description_length == pytest.approx(expected, abs=1e-6)
 
 
+def test_description_length_of_many_rows(rng):
+    x = rng.uniform(1, 2, 100_000)
+    model = jr.fit_linear(x, 2.3 * x + rng.normal(size=len(x)), intercept=False, sigma=1)
+    expected = model.sse / 2 + 3 * np.log(3) + np.log(model.params[0] * np.sqrt(x @ x / 3))
+    assert model.description_length == pytest.approx(expected, abs=0.02)
+
+
 def test_a_parameter_that_is_zero_within_its_precision_is_free():
     y = 2.3 * X + 0.1 * NOISE
     with_offset, without = (jr.fit(formula, X, y, sigma=0.1) for formula in ("a*x + b", "a*x"))
@@ -216,6 +223,12 @@ def test_a_primitive_that_numpy_cannot_express(tmp_path):
     with pytest.raises(ValueError, match="'step'"):
         jr.load(tmp_path / "saved.json")
     assert jr.load(tmp_path / "saved.json", [step]).best.predict(X).tolist() == result.best.predict(X).tolist()
+
+
+def test_exhaustive_trees_are_fitted_in_the_users_units():
+    wave = jr.Primitive("wave", lambda w, a: jnp.sin(a + w[0]), 1, 1)
+    assert jr.search(X, 2.2 * np.sin(X + 0.43), [wave], max_size=2).best.template == "c0*sin(x + c1)"
+    assert jr.search(X, 1.7 * X * np.log(X + 0.43), max_size=4).best.template == "c0*x*log(x + c1)"
 
 
 def test_an_outer_function_with_a_weight():

@@ -1,25 +1,23 @@
 """Every candidate's score, streamed to a Parquet file."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from .._core.optional import optional
 from .documents import replacing
 
+# (size, trees, their numbers of parameters, their losses)
+AddScores = Callable[[int, list[str], np.ndarray, np.ndarray], None]
 
-class ScoreFile:
-    def __init__(self, path: str | os.PathLike) -> None:
-        self._arrow, parquet = optional("pyarrow", "export"), optional("pyarrow.parquet", "export")
-        self._schema = self._arrow.schema({"size": "int16", "tree": "string", "n_params": "int16", "loss": "float64"})
-        self._open = ExitStack()
-        self._writer = self._open.enter_context(
-            parquet.ParquetWriter(self._open.enter_context(replacing(path)), self._schema)
+
+@contextmanager
+def score_file(path: str | os.PathLike) -> Iterator[AddScores]:
+    arrow, parquet = optional("pyarrow", "export"), optional("pyarrow.parquet", "export")
+    schema = arrow.schema({"size": "int16", "tree": "string", "n_params": "int16", "loss": "float64"})
+    with replacing(path) as file, parquet.ParquetWriter(file, schema) as writer:
+        yield lambda size, trees, *rest: writer.write_table(
+            arrow.table([[size] * len(trees), trees, *rest], schema=schema)
         )
-
-    def add(self, size: int, trees: list[str], n_params: np.ndarray, loss: np.ndarray) -> None:
-        self._writer.write_table(self._arrow.table([[size] * len(trees), trees, n_params, loss], schema=self._schema))
-
-    def close(self) -> None:
-        self._open.close()

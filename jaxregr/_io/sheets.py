@@ -79,7 +79,9 @@ class Sheet:
             and not self.header[0]
             and all(str(cell).isdigit() for cell in cells)
         )
-        return not row_number and any(re.match(r"\W*\d", str(cell)) for cell in cells)
+        # Dates and numbers with units count, so that they are reported rather than passed over.
+        numeric = any(map(_is_number, cells)) or 2 * sum(bool(re.match(r"\W*\d", cell)) for cell in cells) > len(cells)
+        return numeric and not row_number
 
     def values(self, position: int, allow_missing: bool) -> np.ndarray:
         def number(row: Row) -> float:

@@ -14,6 +14,8 @@ from .._core.operators import ABS, CONSTANT, DIV, LOG, MUL, PARAMETER, POW, SQRT
 from .._core.simplify import simplify
 from .objective import Objective
 
+_INFORMATION_ROWS = 20_000  # a sample of this many gives ln I to about 0.01
+
 
 class Language(NamedTuple):
     """What a formula may be written in, for the count of its symbols."""
@@ -81,6 +83,10 @@ def _totals(expr: Expr, objective: Objective, points: np.ndarray) -> np.ndarray:
 def _precisions(expr: Expr, objective: Objective, total: float) -> np.ndarray:
     """|θ_i|·√I_ii, with the observed information from second differences with steps that change χ² by about a tenth."""
     values, variance = np.array([node.value for node in parameters(expr)]), objective.variance(total)
+    if (rows := len(objective.data)) > _INFORMATION_ROWS and np.ndim(objective.noise) < 2:
+        objective = objective.on_rows(np.random.default_rng(0).integers(rows, size=_INFORMATION_ROWS))
+        total = float(objective.total(evaluate(expr, objective.data.columns)))
+        variance *= _INFORMATION_ROWS / rows
     signal = np.sqrt(np.sum(objective.data.whiten(objective.data.y / objective.scale) ** 2))
     steps = np.where(values == 0, 1, np.abs(values)) * min(0.1, 0.3 * np.sqrt(variance) / (signal or 1))
     precisions, pending = np.zeros(len(values)), np.arange(len(values))

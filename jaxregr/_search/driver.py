@@ -1,7 +1,7 @@
 """The loop of a search: it shares a budget among the proposers, and sends what they propose through the fitter."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from typing import Protocol
 
@@ -14,7 +14,7 @@ from .._core.printer import to_text
 from .._core.programs import encode
 from .._fitting.engine import Effort
 from .._fitting.solution import Status
-from .._io.scores import ScoreFile
+from .._io.scores import AddScores
 from .growth import Growth
 from .pipeline import Hosts, screened_ahead
 from .pool import Pool
@@ -36,7 +36,7 @@ class Proposer(Protocol):
 class Driver:
     """The order of its steps depends on the work done and never on the clock, so a budget replays a timed run."""
 
-    def __init__(self, problem: Problem, hosts: Hosts, scores: ScoreFile | None = None) -> None:
+    def __init__(self, problem: Problem, hosts: Hosts, scores: AddScores | None = None) -> None:
         self.problem, self._hosts, self.steps = problem, hosts, 0
         self.pool = Pool(problem, depth=40 if problem.max_size else 16)
         self.sweep, self.growth, self.terms = Sweep(problem, scores), Growth(problem), TermSearch(problem)
@@ -52,7 +52,7 @@ class Driver:
     def work(self) -> int:
         return int(self.problem.meter.work / WORK_PER_UNIT)
 
-    def run(self, budget: float, deadline: float, after_step: Callable[["Driver"], None]) -> str:
+    def run(self, budget: float, deadline: float, after_step: Sequence[Callable[[], None]]) -> str:
         """Returns why it ended."""
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
@@ -68,7 +68,8 @@ class Driver:
                     race.finish(self.pool)
                 elif ending := self._step():
                     return ending
-                after_step(self)
+                for observer in after_step:
+                    observer()
         except KeyboardInterrupt:
             return "interrupted"
         finally:

@@ -10,12 +10,14 @@ from .driver import Driver
 
 
 class Progress:
-    def __init__(self, enabled: bool | None, budget: float, time_limit: float | None) -> None:
+    def __init__(self, driver: Driver, enabled: bool | None, budget: float, time_limit: float | None) -> None:
         self._enabled = sys.stderr.isatty() or "ipykernel" in sys.modules if enabled is None else enabled
         self._budget, self._time_limit, self._began = budget, time_limit, time.monotonic()
+        self._driver = driver
         self._bar: Any = None
 
-    def show(self, driver: Driver) -> None:
+    def show(self) -> None:
+        driver = self._driver
         elapsed, coverage, largest = time.monotonic() - self._began, driver.sweep.coverage, driver.problem.max_size
         if not self._enabled or elapsed < 2:
             return

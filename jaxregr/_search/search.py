@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from .._core.trees import Tree, resolve_complexity
 from .._fitting.first_order import resolve_optimizers
 from .._fitting.losses import Loss
 from .._generation.enumeration import require_practical
-from .._io.scores import ScoreFile
+from .._io.scores import score_file
 from .._models.objective import Objective
 from .checkpoint import Checkpoint, fingerprint
 from .driver import DEFAULT_BUDGET, Driver
@@ -91,23 +92,14 @@ def search(
         raise ValueError("scores cannot be resumed from a checkpoint: give one or the other")
     identity = fingerprint(problem, complexity)
     hosts = Hosts.agreeing_on(identity) if distributed else Hosts()
-    score_file = ScoreFile(scores) if scores is not None and hosts.rank == 0 else None
-    driver, bar = Driver(problem, hosts, score_file), Progress(progress, allowance, time_limit)
-    saver = None if checkpoint is None else Checkpoint(checkpoint, identity, driver, writes=hosts.rank == 0)
-
-    def after_step(driver: Driver) -> None:
-        bar.show(driver)
-        if saver:
-            saver.save_if_due()
-
     # What selecting will take, which grows with the rows.
-    reserve = min(seconds / 3, 0.4 + 4e-5 * len(whole.data))
-    try:
-        stopped = driver.run(allowance, began + seconds - reserve, after_step)
-    finally:
-        bar.close()
-        if score_file:
-            score_file.close()
+    reserve = min(seconds / 2, 0.4 + 1.5e-5 * len(whole.data))
+    with ExitStack() as stack:
+        add_scores = stack.enter_context(score_file(scores)) if scores is not None and hosts.rank == 0 else None
+        driver = Driver(problem, hosts, add_scores)
+        saver = None if checkpoint is None else Checkpoint(checkpoint, identity, driver, writes=hosts.rank == 0)
+        bar = stack.enter_context(closing(Progress(driver, progress, allowance, time_limit)))
+        stopped = driver.run(allowance, began + seconds - reserve, [bar.show, *([saver.save_if_due] if saver else [])])
     # An interrupted step is half done, so the last whole one stands.
     if saver and stopped in ("budget", "time_limit"):
         saver.save()

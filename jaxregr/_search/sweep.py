@@ -8,12 +8,12 @@ import numpy as np
 
 from .._core.expression import Expr, call, evaluate, parameter
 from .._core.operators import ADD, MUL
-from .._core.primitives import has_free_constant
-from .._fitting.engine import BLOCK, Effort, Fitter, Meter
+from .._core.primitives import PARAMETRIC, has_free_constant
+from .._fitting.engine import BLOCK, Effort, Fitter, Meter, suits_float32
 from .._fitting.placement import has_accelerator
 from .._generation.enumeration import enumeration_of, practical_size, tree_counts
 from .._generation.forest import ARGUMENT
-from .._io.scores import ScoreFile
+from .._io.scores import AddScores
 from .coverage import Coverage
 from .pool import Pool
 from .problem import Problem
@@ -29,7 +29,7 @@ def starts_for(n_params: np.ndarray, generated: int, exhaustive: bool) -> np.nda
 
 
 class Sweep:
-    def __init__(self, problem: Problem, scores: ScoreFile | None = None) -> None:
+    def __init__(self, problem: Problem, scores: AddScores | None = None) -> None:
         self.problem, self.coverage, self._scores = problem, Coverage(), scores
         self.finished = 0  # proposals; a resumed search skips that many
         self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
@@ -39,7 +39,10 @@ class Sweep:
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
             self._wrapper = problem.with_outer(call(ADD, call(MUL, parameter(), ARGUMENT), parameter()))
-            if all(primitive.n_params or primitive.name == "mul" for primitive in problem.primitives):
+            data = problem.working.data
+            awkward = problem.centred_variables != problem.variables or not suits_float32(*data.columns, data.y)
+            # Rescaling changes a few trees' families, such as x·log(x + w), so an exhaustive search avoids it.
+            if set(problem.primitives) <= set(PARAMETRIC) and (awkward or problem.max_size is None):
                 self._normalise()
         self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
         self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
@@ -102,7 +105,7 @@ class Sweep:
                     programs._replace(values=np.nan_to_num(standing.values)), Effort(0, 0)
                 )
                 trees = [str(alphabet.tree(row, names)) for row in rows]
-                self._scores.add(size, trees, programs.n_params, np.where(standing.fitted, at_best.sse, np.inf))
+                self._scores(size, trees, programs.n_params, np.where(standing.fitted, at_best.sse, np.inf))
 
         # Float32 is twice as fast on a CPU, but must repay a second compilation.
         large = generated > 20_000 and (self._counts[-1] > 200_000 if problem.max_size else has_accelerator())
