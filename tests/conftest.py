@@ -12,6 +12,14 @@ matplotlib.use("Agg")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_compilations(tmp_path_factory):
+    """The many processes that tests start compile each kernel only once among them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compilations")))
+        yield
+
+
 @pytest.fixture
 def reference_data():
     if "JAXREGR_DATA" not in os.environ:

@@ -98,10 +98,13 @@ def lost_models(primitives, size, sample, variables=("x",)):
     kept = kept if primitives == "arithmetic" else [f"scale*({formula}) + shift" for formula in kept]
     lost = []
     for i in rng.permutation(len(dropped))[:sample]:
-        values = {f"c{j}": np.float64(rng.choice([-1, 1]) * rng.uniform(0.4, 1.5)) for j in range(dropped[i].n_params)}
-        y = by_numpy(dropped[i].formula, **X, **values)
-        least = (jr.fit_many(kept, X, y, n_starts=n, max_iter=40).sse.min() for n in (4, 60, 1000, 10_000))
-        if np.all(np.abs(y) < 1e4) and not any(sse <= 1e-12 * (y @ y) + 1e-24 for sse in least):
+        for _ in range(20):  # a pole right beside a data point would test the optimiser, not the enumeration
+            values = rng.choice([-1, 1], dropped[i].n_params) * rng.uniform(0.4, 1.5, dropped[i].n_params)
+            y = by_numpy(dropped[i].formula, **X, **{f"c{j}": value for j, value in enumerate(values)})
+            if np.all(np.abs(y) <= 15 * np.median(np.abs(y))):
+                break
+        least = (jr.fit_many(kept, X, y, n_starts=n, max_iter=40).sse.min() for n in (4, 60, 1000))
+        if np.isfinite(y).all() and not any(sse <= 1e-12 * (y @ y) + 1e-24 for sse in least):
             lost.append(str(dropped[i]))
     return lost
 

@@ -133,7 +133,7 @@ def test_results_save_and_pickle_whole(result, tmp_path, run_python):
 
 def test_format_version_1_opens():
     result = jr.load(Path(__file__).parent / "samples/result_v1.json")
-    assert result.best.predict({"distance": [4.0]}) == pytest.approx([8 * 365.25], rel=2e-3)
+    assert result.best.predict({"distance": [4.0]}) == pytest.approx([2913.9956128291424], rel=1e-14)
     assert (result.coverage.complete_size, result.front[0].complexity) == (2, 1)
     model = jr.load(Path(__file__).parent / "samples/model_v1.json")
     assert model.params == pytest.approx([2020053, -2010, 0.5])

@@ -135,10 +135,11 @@ class Driver:
         best = self.pool.leaders(1)[0]
         if not best.eligible or best.length is None:
             return None
-        # A long exact formula may have a short equivalent, so the search goes on a little in proportion.
+        # A long formula may be exact only as a series is, and have a short equivalent: the longer, the more patience.
+        patience = 30 * (best.nodes - 5) * max(1, best.nodes / 20) ** 3
         if (
             best.loss <= working.floor
-            and self.work >= 30 * (best.nodes - 5)
+            and self.work >= patience
             and best.n_params < len(working.data) - 1 + (best.nodes == 1)
         ):
             return "exact"
