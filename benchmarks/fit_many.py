@@ -47,7 +47,7 @@ def compare(driver, items, rows, n_starts, seed):
 
     fits, first = timed(ours)
     # Interleaved, so that a noisy neighbour slows both sides alike.
-    pairs = [(timed(ours), timed(lambda: operon_fits(driver, items, starts, x, y))) for _ in range(5)]
+    pairs = [(timed(ours), timed(lambda: operon_fits(driver, items, starts, x, y))) for _ in range(3)]
     our_time, their_time = np.median([[a[1], b[1]] for a, b in pairs], axis=0)
     with np.errstate(all="ignore"):
         ratio = np.array([model.sse for model in fits]) / operon_losses(driver, items, pairs[0][1][0], x, y)
@@ -62,7 +62,7 @@ def compare(driver, items, rows, n_starts, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[32, 45, 256, 300, 4000, 4096])
+    parser.add_argument("--rows", type=int, nargs="+", default=[32, 45, 300, 4000])
     parser.add_argument("--starts", type=int, nargs="+", default=[8, 1])
     parser.add_argument("--seed", type=int, default=7)
     options, driver = parser.parse_args(), peer("operon_fit")

@@ -227,7 +227,7 @@ def test_a_primitive_that_numpy_cannot_express(tmp_path):
 
 def test_exhaustive_trees_are_fitted_in_the_users_units():
     wave = jr.Primitive("wave", lambda w, a: jnp.sin(a + w[0]), 1, 1)
-    assert jr.search(X, 2.2 * np.sin(X + 0.43), [wave], max_size=2).best.template == "c0*sin(x + c1)"
+    assert jr.search(X, 2.2 * np.sin(X + 0.43), [wave], max_size=2).best.formula == "2.2*sin(x + 0.43)"
     assert jr.search(X, 1.7 * X * np.log(X + 0.43), max_size=4).best.template == "c0*x*log(x + c1)"
 
 

@@ -11,7 +11,9 @@ from .._fitting.linear import least_norm, rank_cutoff, scaled_inverse
 from .._fitting.losses import ROBUST, absolute, reweighted, robust_scale, squared
 from .objective import Objective
 
-_scaled_inverse, _least_norm = jax.jit(scaled_inverse), jax.jit(least_norm)
+# LAPACK does the work, so optimising would only delay a first fit.
+_scaled_inverse = jax.jit(scaled_inverse, compiler_options={"xla_backend_optimization_level": 0})
+_least_norm = jax.jit(least_norm)
 
 
 class Uncertainty(NamedTuple):

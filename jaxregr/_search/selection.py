@@ -99,7 +99,16 @@ def _refitted(problem: Problem, final: Objective, chosen: list[Candidate], refit
         return expressions, statuses
     effort = Effort(int(np.clip(1e6 / len(final.data), 6, 200)), 1e-13)
     found = optimise(problem.fitter_for(final), encode(expressions), effort, problem.optimizers[-1:])
-    return list(map(with_values, expressions, found.params)), found.status.tolist()
+
+    def with_neat_values(expr: Expr, values: np.ndarray, loss: float) -> Expr:
+        """In an exact fit, 2.2000000000000006 is 2.2."""
+        if loss <= final.floor:
+            neat = with_values(expr, [float(f"{value:.10g}") for value in values])
+            if final.total(evaluate(neat, final.data.columns)) <= 10 * loss + 1e-9 * final.floor:
+                return neat
+        return with_values(expr, values)
+
+    return list(map(with_neat_values, expressions, found.params, found.sse)), found.status.tolist()
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:

@@ -25,7 +25,8 @@ def _roundings(value: float, is_exponent: bool) -> list[float]:
         found = set()
         for form in (form for limit in (1, 4, 12, 128) for form in simple_forms(value, limit) if form.ratio):
             rarity = (abs(form.ratio.numerator) * form.ratio.denominator) ** 1.5 * 20 ** abs(form.pi_power)
-            if abs(form.value / value - 1) < (0.08 / rarity if rarity < 60 else min(1e-7, 1e-3 / rarity)):
+            simple = rarity < 60 or form.pi_power or 24 % form.ratio.denominator == 0
+            if simple and abs(form.value / value - 1) < (0.08 / rarity if rarity < 60 else min(1e-7, 1e-3 / rarity)):
                 found.add(form.value)
     else:
         found = set()
