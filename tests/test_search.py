@@ -147,6 +147,33 @@ def test_no_signal_gives_the_constant(y):
     assert best.predict(X) == pytest.approx(np.full(60, y.mean()), abs=0.3)
 
 
+def awkward_data():
+    rng = np.random.default_rng(5)
+    a, b = rng.uniform(-2, 2, (2, 40))
+    return {
+        "two rows": (a[:2], b[:2], {}),
+        "five rows": (np.column_stack([a, b])[:5], a[:5] ** 2 + 0.1 * NOISE[:5], {}),
+        "constant x": (np.ones(40), b, {}),
+        "zero and repeated columns": (np.column_stack([a, 0 * a, a, b]), a * b + 0.1 * NOISE[:40], {}),
+        "wide": (rng.normal(size=(9, 30)), b[:9], {}),
+        "binary": (np.column_stack([a > 0, b > 0]), (a > 0) ^ (b > 0), {}),
+        "mostly zero y": (a, np.maximum(a - 1.5, 0), {}),
+        "huge and tiny": (np.column_stack([1e100 * a, 1e-100 * b]), 1e-100 * (a * b + 0.1 * NOISE[:40]), {}),
+        "wide range": (10 ** (8 * a), 10 ** (12 * a) * (1 + 0.01 * b), {"sigma": 0.01 * 10 ** (12 * a)}),
+        "counts": (a, rng.poisson(np.exp(a)), {"loss": "poisson"}),
+        "outer": (a, np.log(3 + a**2) + 0.01 * b, {"outer": "log"}),
+    }
+
+
+@pytest.mark.parametrize("name", awkward_data())
+def test_awkward_data_give_a_sound_result_and_no_warning(name):
+    columns, y, options = awkward_data()[name]
+    result = jr.search(columns, y, budget=700, **options)
+    assert np.isfinite([*result.best.predict(columns), result.best.description_length]).all()
+    assert result.best.loss <= result.front[0].loss * 2 + 1e-300
+    assert "complexity" in repr(result)
+
+
 def test_a_noisy_line_gives_the_line():
     assert jr.search(X, 1.73 * X + 4.4 + 0.2 * NOISE, budget=1500).best.template == "c0*x + c1"
 

@@ -52,7 +52,7 @@ FUNCTIONS |= {f"arc{name}": Operator(f"arc{name}", 1, f"arc{name}") for name in 
 FUNCTIONS |= {f"a{name}": FUNCTIONS[f"arc{name}"] for name in _TRIGONOMETRIC}
 FUNCTIONS |= {name: Operator(name, 2, name) for name in ("arctan2", "maximum", "minimum")}
 EXP, LOG, SQRT, SQUARE, ABS = (FUNCTIONS[name] for name in ("exp", "log", "sqrt", "square", "abs"))
-SIN, COS, TAN, TANH = (FUNCTIONS[name] for name in ("sin", "cos", "tan", "tanh"))
+SIN, COS, TAN = (FUNCTIONS[name] for name in ("sin", "cos", "tan"))
 
 BUILT_IN = FUNCTIONS | {op.name: op for op in (VARIABLE, PARAMETER, CONSTANT, ADD, SUB, MUL, DIV, POW, NEG, IDENTITY)}
 

@@ -28,7 +28,7 @@ from .operators import (
 )
 
 BANK = 4096
-PARAMETERS, CONSTANTS, VARIABLES, RESULTS = (BANK * i for i in range(4))
+CONSTANTS, VARIABLES, RESULTS = BANK, 2 * BANK, 3 * BANK  # parameters start at 0
 _ALGEBRAIC = {IDENTITY, ADD, SUB, MUL, DIV, NEG, SQUARE, SQRT, ABS}
 
 
@@ -123,7 +123,7 @@ def _padded(flat: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def relocate(operands: np.ndarray, bank_sizes: Sequence[int]) -> np.ndarray:
     """Operands as positions in one array that holds the four banks end to end."""
     offsets = np.cumsum([0, *bank_sizes[:3]], dtype=np.int16)
-    return offsets[operands >> 12] + (operands & (BANK - 1))
+    return offsets[operands // BANK] + (operands & (BANK - 1))
 
 
 def run_on_host(programs: Programs, columns: np.ndarray, values: np.ndarray) -> np.ndarray:

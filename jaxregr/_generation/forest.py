@@ -39,7 +39,7 @@ class Alphabet:
         literals = np.array([sum(node.op is CONSTANT for node in nodes(t)) for t in [*self.templates, wrapper]])
         tables = np.where(bare, 0, pieces.length), pieces.n_params, np.minimum(literals, pieces.constants.shape[1])
         piece = np.column_stack([rows.astype(np.intp) - self.n_variables, np.full(len(rows), len(self.templates))])
-        length, n_params, n_constants = (np.where(piece >= 0, table[piece], 0) for table in tables)
+        length, n_params, n_constants = (np.where(piece >= 0, table[np.maximum(piece, 0)], 0) for table in tables)
         first_param, first_constant = np.cumsum(n_params, 1) - n_params, np.cumsum(n_constants, 1) - n_constants
         n, size = rows.shape
         code = np.zeros((n, length.sum(axis=1).max(), pieces.code.shape[2]), np.int16)

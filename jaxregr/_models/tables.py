@@ -50,9 +50,11 @@ class Table:
         def cell(value: Any) -> str:
             if _is_model(value):
                 return f'<td style="text-align:left">{convert(value.to_latex(_digits_needed(value)))}</td>'
-            return f"<td>{html.escape(_text(value))}</td>"
+            return f'<td style="padding-right:1em">{html.escape(_text(value))}</td>'
 
-        head = "".join(f"<th>{html.escape(name)}</th>" for name in (self.rows[0] if self.rows else ()))
+        head = "".join(
+            f'<th style="text-align:left">{html.escape(name)}</th>' for name in (self.rows[0] if self.rows else ())
+        )
         body = "".join(f"<tr>{''.join(map(cell, row.values()))}</tr>" for row in self.rows)
         # The classes stop MathJax from reading a column's name as TeX.
         return (

@@ -49,12 +49,6 @@ def join(*parts: Terms) -> Terms:
     return Terms(np.concatenate([part.values for part in parts]), np.concatenate([part.nats for part in parts]), write)
 
 
-def at_unit_scale(values: np.ndarray) -> np.ndarray:
-    """Each row over its typical size, as float32."""
-    with np.errstate(all="ignore"):
-        return (values / np.abs(values).mean(axis=1, keepdims=True)).astype(np.float32)
-
-
 @cache
 def _exponent_table(n_variables: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     powers, costs = np.array(list(_EXPONENTS.items())).T
