@@ -62,6 +62,9 @@ def routes(rows, folder):
     def search():
         return (lambda: jr.search(x, y, max_size=5),)
 
+    def default_search():
+        return (lambda: jr.search(x, y),)
+
     def predict():
         model = jr.fit(FORMULA, x, y, START)
         return lambda: model.predict(x), "NumPy", lambda: 2.1 * np.exp(-0.9 * x) + 0.4
@@ -97,14 +100,17 @@ def routes(rows, folder):
         )
 
     makers = fit_linear, fit_polynomial, fit_basis, fit, fit_without_start, fit_many, superpositions, search, predict
-    return {maker.__name__: maker for maker in (*makers, export, summary, save_and_load, estimator, command_line)}
+    return {
+        maker.__name__: maker
+        for maker in (*makers, default_search, export, summary, save_and_load, estimator, command_line)
+    }
 
 
 def measure(name, size):
     with tempfile.TemporaryDirectory() as folder:
         ours, *peer = routes(SIZES[size], Path(folder))[name]()
         cold = timed(ours)[1]
-        warm = timed(ours, 5 if cold < 2 else 1)[1]
+        warm = timed(ours, 5 if cold < 2 else 1)[1] if cold < 20 else np.nan
     line = f"{name:18} {size:6} {1e3 * cold:9.1f} {1e3 * warm:9.2f}"
     print(line + (f" {1e3 * timed(peer[1], 5)[1]:9.2f}  {peer[0]}" if peer else ""), flush=True)
 

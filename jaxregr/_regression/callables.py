@@ -38,8 +38,9 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
         with jax.enable_x64(True):
             jax.eval_shape(of_columns, *data.columns, *np.ones(count))
     except (TypeError, ValueError, IndexError, KeyError) as error:
+        form = "(params, X)" if weights else "X"
         raise TypeError(
-            f"{name} must be a JAX function (jnp, not np) that gives one value for each row: {error}"
+            f"{name} must be a JAX function (jnp, not np) of {form}, with one value for each row: {error}"
         ) from error
     if expected.shape != data.y.shape:
         raise ValueError(
