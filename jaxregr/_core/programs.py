@@ -4,7 +4,7 @@ An instruction is (opcode, operand, ...), and an operand is a bank's offset plus
 The last instruction of a program gives its value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,10 +66,12 @@ class Programs(NamedTuple):
         return Programs(self.operators, *(array[chosen] for array in self[1:]))
 
 
-def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = None) -> Programs:
+def encode(expressions: Iterable[Expr], layout: list[dict[str, int]] | None = None) -> Programs:
     """Parameters keep the order of `parameters(expr)`. `layout` receives each formula's positions by name."""
     opcodes = {IDENTITY: 0}
-    code: list[list[int]] = []
+    # Flat lists of numbers, which give the garbage collector nothing to walk.
+    code: list[int] = []
+    widths: list[int] = []
     constants: list[float] = []
     values: list[float] = []
     named: dict[str, int] = {}
@@ -92,8 +94,9 @@ def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = No
             return CONSTANTS + len(constants) - 1 - first_constant
         if op is POW and args[1].op is CONSTANT and args[1].value == 2:
             op, args = SQUARE, args[:1]
-        code.append([opcodes.setdefault(op, len(opcodes)), *map(emit, args)])
-        return RESULTS + len(code) - 1 - first_instruction
+        code.extend([opcodes.setdefault(op, len(opcodes)), *map(emit, args)])
+        widths.append(1 + len(args))
+        return RESULTS + len(widths) - 1 - first_instruction
 
     ends = [(0, 0, 0)]
     for expr in expressions:
@@ -102,13 +105,12 @@ def encode(expressions: Sequence[Expr], layout: list[dict[str, int]] | None = No
         if layout is not None:
             layout.append(named)
         emit(expr if expr.args else Expr(IDENTITY, (expr,)))
-        ends.append((len(code), len(constants), len(values)))
+        ends.append((len(widths), len(constants), len(values)))
     length, n_constants, n_params = np.diff(ends, axis=0).T
     if max(length.max(), n_constants.max(), n_params.max(), *columns) >= BANK:
         raise ValueError(f"a formula fitted in a batch must have under {BANK:,} operators, numbers and columns")
-    width = 1 + max(2, *(op.arity for op in opcodes))
-    padding = [CONSTANTS] * width
-    instructions = np.array([(row + padding)[:width] for row in code], np.int16).reshape(-1, width)
+    instructions = np.full((len(widths), max(3, *widths)), CONSTANTS, np.int16)
+    instructions[np.arange(instructions.shape[1]) < np.array(widths)[:, None]] = code
     padded = _padded(np.array(constants), n_constants), n_params, _padded(np.array(values), n_params)
     return Programs(tuple(opcodes), _padded(instructions, length), length, *padded)
 

@@ -6,7 +6,7 @@ from typing import Any, overload
 import numpy as np
 
 from .._core.data import prepare, require_count
-from .._core.expression import Expr, with_values
+from .._core.expression import with_values
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
 from .._fitting.engine import Effort, Fitter, best_per_owner, drawn_jobs
@@ -26,12 +26,12 @@ _SCREENING_ROWS = 128
 class Fits(Sequence[Model]):
     """The fitted models, in order. Each is made when it is asked for; the arrays describe them all."""
 
-    def __init__(self, expressions: list[Expr], objective: Objective, solution: Solution, sse: np.ndarray) -> None:
-        self._expressions, self._objective, self._solution = expressions, objective, solution
+    def __init__(self, formulas: list[str | Tree], objective: Objective, solution: Solution, sse: np.ndarray) -> None:
+        self._formulas, self._objective, self._solution = formulas, objective, solution
         self.sse, self.loss, self.status = sse, solution.sse, solution.status
 
     def __len__(self) -> int:
-        return len(self._expressions)
+        return len(self._formulas)
 
     @overload
     def __getitem__(self, index: int) -> Model: ...
@@ -40,7 +40,7 @@ class Fits(Sequence[Model]):
     def __getitem__(self, index: int | slice) -> Model | list[Model]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        expr = with_values(self._expressions[index], self._solution.params[index])
+        expr = with_values(written_out(self._formulas[index], self._objective.data.names), self._solution.params[index])
         return scored_model(expr, self._objective, Status(self.status[index]))
 
     def __repr__(self) -> str:
@@ -78,16 +78,17 @@ def fit_many(
     steps = None if max_iter is None else require_count(max_iter, "max_iter", 0)
     n_starts, seed = require_count(n_starts, "n_starts"), require_count(seed, "seed", 0)
     fitter = Fitter(data.columns, data.y, objective.noise, objective.loss)
-    expressions = [written_out(formula, names) for formula in formulas]
-    if start is not None and (isinstance(start, Mapping) or len(start) != len(expressions)):
-        raise ValueError(f"start must be a list with one dict for each of the {len(expressions)} formulas")
+    formulas = list(formulas)
+    if start is not None and (isinstance(start, Mapping) or len(start) != len(formulas)):
+        raise ValueError(f"start must be a list with one dict for each of the {len(formulas)} formulas")
     solutions, squares = [Solution([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))], [np.zeros(0)]
-    for first in range(0, len(expressions), _BATCH):
-        batch = expressions[first : first + _BATCH]
+    for first in range(0, len(formulas), _BATCH):
+        batch = formulas[first : first + _BATCH]
         layout: list[dict[str, int]] = []
-        programs = encode(batch, layout)
-        jobs = drawn_jobs(programs, n_starts, seed * 2**24 + first + np.arange(len(batch)))
-        if start is not None:
+        programs = encode((written_out(formula, names) for formula in batch), layout)
+        if start is None:
+            jobs = drawn_jobs(programs, n_starts, seed * 2**24 + first + np.arange(len(batch)))
+        else:
             jobs = _given_jobs(programs, layout, start[first : first + _BATCH], n_starts, seed, first)
         solutions.append(_screen_and_refine(fitter, programs, jobs, optimizers, steps))
         squares.append(solutions[-1].sse)
@@ -98,7 +99,7 @@ def fit_many(
             squares[-1] = np.where(np.isfinite(squares[-1]), plain.sse, np.inf)
     params, *rest = zip(*solutions, strict=True)
     return Fits(
-        expressions,
+        formulas,
         objective,
         Solution([row for part in params for row in part], *map(np.concatenate, rest)),
         np.concatenate(squares),
@@ -108,10 +109,11 @@ def fit_many(
 def _given_jobs(
     programs: Programs, layout: list[dict[str, int]], starts: Sequence[Any], n_starts: int, seed: int, first: int
 ) -> Jobs:
-    counts, flat, places = [], [], []
+    counts, flat = [], []
+    places: list[int] = []
     for i, (positions, given) in enumerate(zip(layout, starts, strict=True)):
         count = 0
-        if not isinstance(given, dict | Mapping | None):
+        if given is not None and not isinstance(given, Mapping):
             raise TypeError(f"start[{first + i}] must be a dict of names to values, not {type(given).__name__}")
         for name, value in (given or {}).items():
             if name not in positions:
@@ -122,11 +124,11 @@ def _given_jobs(
             if len(values) != 1 and (len(values) == 0 or count not in (0, len(values))):
                 raise ValueError(f"start[{first + i}] has {len(values)} values for {name!r} but {count} for another")
             count = count if len(values) == 1 else len(values)
-            places.append((i, positions[name], len(values)))
+            places += i, positions[name], len(values)
         counts.append(count or (1 if len(given or ()) == len(positions) else n_starts))
     jobs = drawn_jobs(programs, np.array(counts), seed * 2**24 + first + np.arange(programs.size))
     if places:
-        owner, position, length = np.array(places).T
+        owner, position, length = np.reshape(places, (-1, 3)).T
         repeats = np.array(counts)[owner]
         entry = np.repeat(np.arange(len(owner)), repeats)
         ordinal = np.arange(len(entry)) - (np.cumsum(repeats) - repeats)[entry]
