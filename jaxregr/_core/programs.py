@@ -107,7 +107,7 @@ def encode(expressions: Iterable[Expr], layout: list[dict[str, int]] | None = No
         emit(expr if expr.args else Expr(IDENTITY, (expr,)))
         ends.append((len(widths), len(constants), len(values)))
     length, n_constants, n_params = np.diff(ends, axis=0).T
-    if max(length.max(), n_constants.max(), n_params.max(), *columns) >= BANK:
+    if np.max([length, n_constants, n_params]) >= BANK or max(columns, default=0) >= BANK:
         raise ValueError(f"a formula fitted in a batch must have under {BANK:,} operators, numbers and columns")
     instructions = np.full((len(widths), max(3, *widths)), CONSTANTS, np.int16)
     instructions[np.arange(instructions.shape[1]) < np.array(widths)[:, None]] = code
