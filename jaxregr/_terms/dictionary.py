@@ -200,7 +200,9 @@ def products(left: Monomials, right: Terms, count: int) -> Monomials:
     write_left, write_right = left.terms.write, right.write
     with np.errstate(all="ignore"):
         values = left.terms.values[i] * right.values[j]
-    terms = Terms(values, left.terms.nats[i] + right.nats[j], lambda n: call(MUL, write_left(i[n]), write_right(j[n])))
+    terms = Terms(
+        values, left.terms.nats[i] + right.nats[j], lambda n: call(MUL, write_left(int(i[n])), write_right(int(j[n])))
+    )
     return Monomials(terms, left.sizes[i])
 
 
