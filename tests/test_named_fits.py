@@ -8,6 +8,10 @@ from scipy.optimize import curve_fit, least_squares
 from scipy.special import erf
 
 import jaxregr as jr
+from jaxregr._core.derivatives import jacobian
+from jaxregr._core.expression import trace, with_values
+from jaxregr._core.operators import FUNCTIONS
+from jaxregr._core.parser import parse
 
 X = np.linspace(0, 4, 50)
 Y = 3 * np.exp(-1.3 * X) + 0.5 + 0.03 * np.random.default_rng(2).normal(size=50)
@@ -24,7 +28,7 @@ def test_nist_problems_from_both_starts_and_from_none(reference_data):
         data = problem["formula"], problem["x"], problem["y"] if problem["response"] == "y" else np.log(problem["y"])
         for start in (problem["start1"], problem["start2"]):
             model = jr.fit(*data, start)
-            np.testing.assert_allclose(model.params, problem["certified_params"], rtol=1e-6, err_msg=problem["name"])
+            np.testing.assert_allclose(model.params, problem["certified_params"], rtol=1e-9, err_msg=problem["name"])
             # Residuals at the level of rounding leave the standard errors fewer digits.
             tolerance = 1e-4 if problem["certified_rss"] > 1e-20 else 1e-2
             np.testing.assert_allclose(model.stderr, problem["certified_sd"], rtol=tolerance, err_msg=problem["name"])
@@ -40,6 +44,46 @@ def test_estimates_and_covariance_match_curve_fit(sigma, start):
     assert (model.param_names, model.status) == (["a", "k", "c"], "converged")
     np.testing.assert_allclose(model.params, params, rtol=1e-7)
     np.testing.assert_allclose(model.covariance, covariance, rtol=1e-4)
+
+
+def test_a_start_that_is_nearly_right_in_a_narrow_valley_is_finished():
+    x, truth = np.arange(50, 130, 5), np.array([0.0056, 6181.3, 345.2])
+    y = truth[0] * np.exp(truth[1] / (x + truth[2])) + 2 * np.random.default_rng(0).normal(size=16)
+    model = jr.fit("a*exp(b/(x + c))", x, y, truth)
+    correlations = model.covariance / np.outer(model.stderr, model.stderr)
+    valley = np.linalg.eigh(correlations)[1][:, -1] * model.stderr
+    for distance in (1e-3, 1e-4, 1e-5):
+        again = jr.fit("a*exp(b/(x + c))", x, y, model.params + distance * valley)
+        assert again.params == pytest.approx(model.params, rel=1e-9)
+
+
+def test_a_fit_with_a_start_compiles_nothing(caplog):
+    with jax.log_compiles():
+        assert np.isfinite(jr.fit("a/cosh(k*x) + c", X, Y, [3, 1, 1]).stderr).all()
+        assert np.isfinite(jr.fit_polynomial(X, Y, 11).stderr).all()
+    assert "ompil" not in caplog.text
+
+
+@pytest.mark.parametrize("width", [1, 2e-5], ids=["broad", "missed by a sample"])
+def test_many_rows_match_curve_fit(width, rng):
+    def peak(x, a, m, s, c):
+        return a * np.exp(-(((x - m) / s) ** 2)) + c
+
+    x, start = np.linspace(-2, 2, 300_000), [4, 0.1 * width, 1.2 * width, 0.8]
+    y = peak(x, 5, 0, width, 1) + 0.01 * rng.normal(size=len(x))
+    expected, covariance = curve_fit(peak, x, y, start, xtol=1e-13, ftol=1e-13)
+    model = jr.fit("a*exp(-((x - m)/s)**2) + c", x, y, start)
+    assert np.all(np.abs(model.params - expected) < 0.01 * np.sqrt(np.diag(covariance)))
+
+
+@pytest.mark.parametrize("name", sorted({op.name for op in FUNCTIONS.values()}))
+def test_slopes_on_the_host_match_jax(name):
+    inner = "a*x + b" + (" + 2" if name == "arccosh" else "") + (", b*x" if FUNCTIONS[name].arity == 2 else "")
+    formula = f"{name}({inner})*(x - 3*a)**3/b - abs(-a*x)**b"
+    expr, columns = with_values(parse(formula, ["x"]), [0.13, 0.31]), X[None, 1:]
+    with jax.enable_x64(True):
+        expected = jax.jacfwd(lambda params: trace(expr, columns, params))(jnp.array([0.13, 0.31]))
+    np.testing.assert_allclose(jacobian(expr, columns), np.asarray(expected).T, rtol=1e-11)
 
 
 def test_functions_of_an_array_or_a_dict():

@@ -36,7 +36,7 @@ class Dataset:
     def noise_is_known(self) -> bool:
         return self.sigma is not None and not self.relative
 
-    def rows(self, chosen: np.ndarray) -> "Dataset":
+    def rows(self, chosen: np.ndarray | slice) -> "Dataset":
         sigma = None if self.sigma is None else self.sigma[chosen]
         return replace(self, columns=self.columns[:, chosen], y=self.y[chosen], sigma=sigma)
 
@@ -115,7 +115,7 @@ def columns_for(X: Any, variables: Variables, used: set[int]) -> np.ndarray:
         found = {i: _vector(X[key], f"column {key!r} of X") for i, key in keys.items()}
         rows = _common_length({keys[i]: values for i, values in found.items()} or {key: X[key] for key in X})
         return np.array([found.get(i, np.zeros(rows)) for i in range(len(variables))])
-    array = numbers(X, "X")
+    array = numbers(X, "X", copy=False)
     if array.ndim < 2:
         array = array.reshape(-1, 1) if len(variables) == 1 else array.reshape(1, -1)
     if array.ndim != 2 or array.shape[1] != len(variables):
@@ -134,8 +134,8 @@ def keys_in(X: Any, variables: Variables, used: set[int]) -> dict[int, Hashable]
     return keys
 
 
-def numbers(values: Any, label: str) -> np.ndarray:
-    """A float64 copy; missing values become NaN."""
+def numbers(values: Any, label: str, copy: bool = True) -> np.ndarray:
+    """In float64; missing values become NaN. A copy has each column contiguous."""
     if hasattr(values, "toarray"):
         raise TypeError(f"{label} is a sparse matrix; pass {label}.toarray()")
     try:
@@ -144,12 +144,11 @@ def numbers(values: Any, label: str) -> np.ndarray:
             raise TypeError(f"it holds {array.dtype} values")
         if array.dtype == object and hasattr(values, "to_numpy"):
             array = values.to_numpy(np.float64, na_value=np.nan)
-        array = np.array(array, np.float64)
+        array = np.array(array, np.float64, copy=copy or None, order="F" if copy else "K")
     except (TypeError, ValueError) as error:
         raise TypeError(f"{label} must hold real numbers: {error}") from None
-    if np.ma.is_masked(values):
-        array[np.ma.getmaskarray(values)] = np.nan
-    return array
+    masked = hasattr(values, "mask") and np.ma.is_masked(values)  # np.ma is slow to import
+    return np.where(np.ma.getmaskarray(values), np.nan, array) if masked else array
 
 
 def require_finite(values: np.ndarray, label: str, advice: str = "") -> None:

@@ -163,6 +163,8 @@ def evaluate_in_own_dtype(expr: Expr, columns: Any, values: Any = None) -> Any:
 def evaluate(expr: Expr, columns: np.ndarray, values: Any = None) -> np.ndarray:
     """Float64 values by NumPy, one for each row of `columns` (variables, rows). Undefined ones are NaN."""
     result = evaluate_in_own_dtype(expr, columns, values)
+    if expr.args and not expr.op.custom and result.shape == columns.shape[1:]:
+        return result.astype(np.float64, copy=False)
     return np.array(np.broadcast_to(result, np.broadcast_shapes(np.shape(result), columns.shape[1:])), np.float64)
 
 

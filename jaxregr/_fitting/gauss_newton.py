@@ -30,6 +30,9 @@ class Stopping(NamedTuple):
     max_iter: Any
     tolerance: Any  # on the predicted fall in loss, relative to the loss
     y_norm: Any  # sets the rounding error of the residuals
+    # Damping hides the fall along a narrow valley, so a small fall ends the fit only under less damping than this.
+    max_damping: float = 1.0
+    roundings: float = 1.0  # that a prediction may be off by
 
 
 class _State(NamedTuple):
@@ -50,7 +53,7 @@ class _State(NamedTuple):
 def gauss_newton(
     linearise: Linearise,
     solve: Solve,
-    start: jax.Array,
+    start: Any,
     blank_system: Any,
     scratch: Any,
     stopping: Stopping,
@@ -58,38 +61,42 @@ def gauss_newton(
     project: Callable[[jax.Array], jax.Array] = lambda params: params,
     damping: float = 1e-2,
 ) -> tuple[Solution, Any]:
-    """Minimise from `start`, linearising once an iteration. Returns the scratch space too, for the next fit."""
-    eps = jnp.finfo(start.dtype).eps
+    """Minimise from `start`, linearising once an iteration. Returns the scratch space too, for the next fit.
+
+    It is traced if `start` is a JAX array, and runs at once if it is a NumPy array.
+    """
+    xp = start.__array_namespace__()
+    eps = xp.finfo(start.dtype).eps
     rounding = eps * stopping.y_norm
 
     def iterate(state: _State) -> _State:
         new, scratch = linearise(state.trial, state.scratch)
         old, first = state.point, state.iteration == 0
-        noise = 16 * eps * old.loss + rounding * jnp.sqrt(jnp.abs(old.loss))
+        noise = 16 * eps * old.loss + stopping.roundings * rounding * xp.sqrt(abs(old.loss))
         # Near the minimum the loss cannot show a step's gain, but the gradient is still accurate.
         blind = ~first & (state.predicted < noise) & (state.damping < 1)
         exempt = first | state.frozen
-        better = jnp.where(exempt, new.loss < old.loss + noise, new.merit < old.merit + jnp.where(blind, noise, 0))
-        better = (better | first) & jnp.isfinite(new.loss)
-        gain = jnp.where(blind, 1, (old.merit - new.merit) / state.predicted)
-        factor = jnp.where(better, jnp.maximum(0.1, 1 - (2 * jnp.minimum(gain, 1) - 1) ** 3), state.growth)
-        damping = jnp.where(exempt, state.damping, jnp.maximum(state.damping * factor, eps**2))
-        params, point = jax.tree.map(lambda a, b: jnp.where(better, a, b), (state.trial, new), (state.params, old))
+        better = xp.where(exempt, new.loss < old.loss + noise, new.merit < old.merit + xp.where(blind, noise, 0))
+        better = (better | first) & xp.isfinite(new.loss)
+        gain = xp.where(blind, 1, (old.merit - new.merit) / state.predicted)
+        factor = xp.where(better, xp.maximum(0.1, 1 - (2 * xp.minimum(gain, 1) - 1) ** 3), state.growth)
+        damping = xp.where(exempt, state.damping, xp.maximum(state.damping * factor, eps**2))
+        params, point = jax.tree.map(lambda a, b: xp.where(better, a, b), (state.trial, new), (state.params, old))
 
         # A step in the linear parameters alone makes the other derivatives meaningful at the start,
         # and brings the loss down to the merit at the end.
-        slack = jnp.where(first, 0.1, jnp.where(state.iteration + 1 == stopping.max_iter, 1e-3, jnp.inf))
+        slack = xp.where(first, 0.1, xp.where(state.iteration + 1 == stopping.max_iter, 1e-3, xp.inf))
         frozen = (point.loss - point.merit > slack * point.loss) | (first & linear_unset)
-        step, fall = solve(point.system, jnp.where(frozen, _FROZEN, damping))
-        promise = jnp.where(better, fall, state.promise)
-        negligible = stopping.tolerance * jnp.abs(point.loss) + rounding**2
+        step, fall = solve(point.system, xp.where(frozen, _FROZEN, damping))
+        promise = xp.where(better, fall, state.promise)
+        negligible = stopping.tolerance * abs(point.loss) + rounding**2
         blind_steps = state.blind_steps + (blind & ~exempt)
-        settled = ~frozen & (fall <= negligible) & (~better | (damping < 1) | (fall == 0))
+        settled = ~frozen & (fall <= negligible) & (~better | (damping < stopping.max_damping) | (fall == 0))
         settled |= (blind_steps > _MAX_BLIND_STEPS) | (damping > 1 / eps)
         stalled = ~better & ~(promise <= 1e3 * (negligible + noise) + 1e-6 * point.loss)
-        status = jnp.where(state.iteration >= stopping.max_iter, Status.MAX_ITER.value, RUNNING)
-        status = jnp.where(settled, jnp.where(stalled, Status.STALLED.value, Status.CONVERGED.value), status)
-        status = jnp.where(first & ~better, Status.INVALID.value, status)
+        status = xp.where(state.iteration >= stopping.max_iter, Status.MAX_ITER.value, RUNNING)
+        status = xp.where(settled, xp.where(stalled, Status.STALLED.value, Status.CONVERGED.value), status)
+        status = xp.where(first & ~better, Status.INVALID.value, status)
         return _State(
             params=params,
             point=point,
@@ -98,17 +105,17 @@ def gauss_newton(
             promise=promise,
             frozen=frozen,
             damping=damping,
-            growth=jnp.where(better, 3, 2 * state.growth),
+            growth=xp.where(better, 3, 2 * state.growth),
             blind_steps=blind_steps,
             iteration=state.iteration + 1,
-            status=status.astype(jnp.int32),
+            status=status.astype(xp.int32),
             scratch=scratch,
         )
 
     def number(value: float) -> jax.Array:
-        return jnp.asarray(value, start.dtype)
+        return xp.asarray(value, start.dtype)
 
-    inf, zero = number(jnp.inf), jnp.int32(0)
+    inf, zero = number(xp.inf), xp.int32(0)
     unseen = Linearisation(inf, inf, blank_system)
     state = _State(
         start,
@@ -116,13 +123,17 @@ def gauss_newton(
         start,
         inf,
         inf,
-        jnp.bool(False),
+        xp.bool(False),
         number(damping),
         number(3),
         zero,
         zero,
-        jnp.int32(RUNNING),
+        xp.int32(RUNNING),
         scratch,
     )
-    state = lax.while_loop(lambda state: state.status == RUNNING, iterate, state)
+    if xp is jnp:
+        state = lax.while_loop(lambda state: state.status == RUNNING, iterate, state)
+    else:
+        while state.status == RUNNING:
+            state = iterate(state)
     return Solution(state.params, state.point.loss, state.status, state.iteration - 1), state.scratch

@@ -5,10 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
 from .chunking import in_chunks
+from .host import triangle_of_blocks
 from .solution import Solution, Status
 
 _UNROLLED_COLUMNS = 9
@@ -25,8 +27,10 @@ def column_sizes(matrix: jax.Array) -> jax.Array:
     return jnp.where(exponent_only > 0, exponent_only, 1)
 
 
-def triangle(matrix: jax.Array, unrolled: bool) -> jax.Array:
+def triangle(matrix: Any, unrolled: bool) -> Any:
     """The square R of a QR factorisation."""
+    if isinstance(matrix, np.ndarray):
+        return triangle_of_blocks([matrix.T])
     rows, n = matrix.shape
     if not unrolled:
         return jnp.pad(jnp.linalg.qr(matrix, mode="r"), ((0, max(n - rows, 0)), (0, 0)))
@@ -41,9 +45,9 @@ def triangle(matrix: jax.Array, unrolled: bool) -> jax.Array:
     return jnp.stack(entries)
 
 
-def back_substitute(upper: jax.Array, right: jax.Array, unrolled: bool) -> jax.Array:
+def back_substitute(upper: Any, right: Any, unrolled: bool) -> Any:
     if not unrolled:
-        return solve_triangular(upper, right)
+        return (np.linalg.solve if isinstance(upper, np.ndarray) else solve_triangular)(upper, right)
     found: list[jax.Array] = []
     for i in reversed(range(len(upper))):
         found.insert(0, (right[i] - sum(upper[i, j] * value for j, value in enumerate(found, i + 1))) / upper[i, i])
@@ -52,12 +56,13 @@ def back_substitute(upper: jax.Array, right: jax.Array, unrolled: bool) -> jax.A
 
 def rank_cutoff(rows: int, n: int, dtype: Any) -> float:
     """What rounding leaves of a dependent column, when all columns have the same size."""
-    return 2 * float(jnp.finfo(dtype).eps) * max(n, rows**0.5, 4)
+    return 2 * float(np.finfo(dtype).eps) * max(n, rows**0.5, 4)
 
 
-def scaled_inverse(upper: jax.Array, cutoff: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+def scaled_inverse(upper: Any, cutoff: Any) -> tuple[Any, Any, Any]:
     """The pseudo-inverse of a triangle whose columns have been scaled, its rank and its singular values."""
-    inverse, _, rank, singular = jnp.linalg.lstsq(upper, jnp.eye(len(upper), dtype=upper.dtype), rcond=cutoff)
+    xp = upper.__array_namespace__()
+    inverse, _, rank, singular = xp.linalg.lstsq(upper, xp.eye(len(upper), dtype=upper.dtype), rcond=cutoff)
     return inverse, rank, singular
 
 

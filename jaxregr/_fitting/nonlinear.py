@@ -1,4 +1,4 @@
-"""Gauss–Newton on a directly compiled function, with QR steps that do not square the condition number."""
+"""Gauss–Newton on one function, with QR steps that do not square the condition number."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,69 +20,78 @@ Reweight = Callable[[jax.Array], tuple[jax.Array, jax.Array, jax.Array]]
 _FADING = 0.5  # of a column's remembered size, at each step
 
 
+class Factored(NamedTuple):
+    loss: Any
+    upper: Any  # R of [J r], with J's columns divided by `scale`
+    scale: Any
+
+
 class _System(NamedTuple):
-    upper: jax.Array  # R of [J r], with J's columns divided by `scale`
-    scale: jax.Array
-    norms: jax.Array  # the largest that each column has been, so that a parameter cannot run off as its effect fades
+    upper: Any
+    scale: Any
+    norms: Any  # the largest that each column has been, so that a parameter cannot run off as its effect fades
 
 
 class _Seen(NamedTuple):
-    loss: jax.Array
-    norms: jax.Array
-    independent: jax.Array
+    loss: Any
+    norms: Any
+    independent: Any
+
+
+def factor_by_jax(residuals: Residuals, reweight: Reweight | None, unrolled: bool, params: jax.Array) -> Factored:
+    """`reweight` turns plain residuals into a loss, row weights and working residuals."""
+    values, push = jax.linearize(residuals, params)
+    jacobian = jax.vmap(push)(jnp.eye(len(params), dtype=params.dtype))
+    loss = jnp.sum(values**2)
+    if reweight is not None:
+        loss, weights, values = reweight(values)
+        jacobian *= weights[None]
+    jacobian = jnp.where(jnp.isfinite(jacobian), jacobian, 0)
+    scale = jnp.max(jnp.abs(jacobian), axis=1)
+    scale = jnp.where(scale > 0, scale, 1)
+    return Factored(loss, triangle(jnp.vstack([jacobian / scale[:, None], values]).T, unrolled), scale)
 
 
 def minimise(
-    residuals: Residuals,
-    start: jax.Array,
+    factor: Callable[[Any], Factored],
+    start: Any,
     stopping: Stopping,
     bounds: tuple[Any, Any] | None = None,
-    reweight: Reweight | None = None,
     unrolled: bool = False,
-) -> tuple[Solution, jax.Array]:
-    """`reweight` turns plain residuals into a loss, row weights and working residuals.
+    damping: float = 0.1,  # less lets a first step leap over a pole, into another basin
+) -> tuple[Solution, Any]:
+    """In JAX or NumPy, as `start` is. Also returns how much of each Jacobian column was independent of the earlier
+    ones, at the last step."""
+    xp, n = start.__array_namespace__(), len(start)
 
-    Also returns how much of each Jacobian column was independent of the earlier ones, at the last step.
-    """
-    n = len(start)
+    def inside(params: Any) -> Any:
+        return params if bounds is None else xp.minimum(xp.maximum(params, bounds[0]), bounds[1])
 
-    def inside(params: jax.Array) -> jax.Array:
-        return params if bounds is None else jnp.clip(params, *bounds)
-
-    def linearise(params: jax.Array, seen: Any) -> tuple[Linearisation, Any]:
-        values, push = jax.linearize(residuals, params)
-        jacobian = jax.vmap(push)(jnp.eye(n, dtype=start.dtype))
-        loss = jnp.sum(values**2)
-        if reweight is not None:
-            loss, weights, values = reweight(values)
-            jacobian *= weights[None]
-        jacobian = jnp.where(jnp.isfinite(jacobian), jacobian, 0)
+    def linearise(params: Any, seen: _Seen) -> tuple[Linearisation, _Seen]:
+        loss, upper, scale = factor(params)
+        independent = upper.diagonal()[:n] * scale
         if bounds is not None:
             # A parameter that is pressed against its bound takes no part in the step.
-            slope = jnp.sum(jacobian * values[None], axis=1)
+            slope = (upper[:, :n] * upper[:, n:]).sum(axis=0)
             pressed = ((params <= bounds[0]) & (slope > 0)) | ((params >= bounds[1]) & (slope <= 0))
-            jacobian = jnp.where(pressed[:, None], 0, jacobian)
-        scale = jnp.max(jnp.abs(jacobian), axis=1)
-        scale = jnp.where(scale > 0, scale, 1)
-        upper = triangle(jnp.vstack([jacobian / scale[:, None], values]).T, unrolled)
-        norms = jnp.maximum(jnp.linalg.norm(upper[:, :n], axis=0) * scale, _FADING * seen.norms)
+            upper = xp.where(xp.append(pressed, False)[None], 0, upper)
+        norms = xp.maximum(xp.sqrt((upper[:, :n] ** 2).sum(axis=0)) * scale, _FADING * seen.norms)
         better = loss < seen.loss
-        seen = _Seen(
-            jnp.where(better, loss, seen.loss), jnp.where(better, norms, seen.norms), jnp.diag(upper)[:n] * scale
-        )
+        seen = _Seen(xp.where(better, loss, seen.loss), xp.where(better, norms, seen.norms), independent)
         return Linearisation(loss, loss, _System(upper, scale, norms)), seen
 
-    def solve(system: _System, damping: jax.Array) -> tuple[jax.Array, jax.Array]:
-        upper = system.upper[:n]
-        norms = jnp.minimum(system.norms / system.scale, 1e15)
-        penalty = jnp.sqrt(damping) * jnp.where(norms > 0, norms, 1)
-        damped = triangle(jnp.vstack([upper, jnp.pad(jnp.diag(penalty), ((0, 0), (0, 1)))]), unrolled)
+    def solve(system: _System, damping: Any) -> tuple[Any, Any]:
+        norms = xp.minimum(system.norms / system.scale, 1e15)
+        penalty = xp.sqrt(damping) * xp.where(norms > 0, norms, 1)
+        stacked = xp.concatenate([system.upper[:n], xp.eye(n, n + 1, dtype=start.dtype) * penalty[:, None]])
+        damped = triangle(stacked, unrolled)
         step = back_substitute(damped[:n, :n], damped[:n, n], unrolled)
-        return step / system.scale, jnp.sum(damped[:n, n] ** 2) + jnp.sum((penalty * step) ** 2)
+        return step / system.scale, (damped[:n, n] ** 2 + (penalty * step) ** 2).sum()
 
-    blank = _System(jnp.zeros((n + 1, n + 1), start.dtype), start, start)
-    seen = _Seen(jnp.asarray(jnp.inf, start.dtype), jnp.zeros_like(start), start)
-    solution, seen = gauss_newton(linearise, solve, inside(start), blank, seen, stopping, project=inside, damping=0.1)
+    blank = _System(xp.zeros((n + 1, n + 1), start.dtype), start, start)
+    seen = _Seen(xp.asarray(xp.inf, start.dtype), xp.zeros_like(start), start)
+    stopping = stopping._replace(max_damping=float(xp.finfo(start.dtype).eps) ** 0.5, roundings=16)
+    solution, seen = gauss_newton(linearise, solve, inside(start), blank, seen, stopping, False, inside, damping)
     return solution, seen.independent
 
 
@@ -118,7 +127,8 @@ def _solve_nonlinear(f: Any, start: Any, X: Any, y: jax.Array, max_iter: Any) ->
     def search(_: Any, guess: jax.Array) -> tuple[jax.Array, jax.Array]:
         tolerance = float(jnp.finfo(flat.dtype).eps)
         stopping = Stopping(max_iter, tolerance, jnp.linalg.norm(y / unit))
-        found, _ = in_chunks(lambda: minimise(residuals, guess, stopping, unrolled=len(flat) <= 6))
+        factor = partial(factor_by_jax, residuals, None, unrolled := len(flat) <= 6)
+        found, _ = in_chunks(lambda: minimise(factor, guess, stopping, unrolled=unrolled))
         # As floats, since custom_root cannot give integer outputs a tangent.
         return found.params, jnp.stack([found.status, found.iterations]).astype(flat.dtype)
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.data import Dataset, Variables, columns_for, keys_in, numbers, require_between
+from .._core.derivatives import jacobian
 from .._core.expression import Expr, columns_used, evaluate, listing_order, parameters, trace
 from .._core.printer import node_count, to_text
 from .._fitting.linear import as_floats
@@ -19,7 +20,7 @@ from .description import Language, describe
 from .diagnostics import Diagnostics, diagnose
 from .objective import Objective
 from .records import Reported, Scores
-from .uncertainty import Uncertainty, jacobian, uncertainty_of
+from .uncertainty import Uncertainty, uncertainty_of
 
 
 class Interval(NamedTuple):

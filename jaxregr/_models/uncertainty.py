@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.expression import Expr, custom_operators, evaluate, parameters, trace
+from .._core.derivatives import jacobian
+from .._core.expression import Expr, evaluate
+from .._fitting.host import host_triangle, power_of_two_sizes
 from .._fitting.linear import least_norm, rank_cutoff, scaled_inverse
 from .._fitting.losses import ROBUST, absolute, reweighted, robust_scale, squared
 from .objective import Objective
 
-# LAPACK does the work, so optimising would only delay a first fit.
-_scaled_inverse = jax.jit(scaled_inverse, compiler_options={"xla_backend_optimization_level": 0})
 _least_norm = jax.jit(least_norm)
 
 
@@ -24,49 +24,15 @@ class Uncertainty(NamedTuple):
     noise: float  # the standard deviation of y, as a multiple of sigma if there is one
 
 
-def power_of_two_sizes(columns: np.ndarray) -> np.ndarray:
-    """For (columns, rows). Dividing by them is exact."""
-    return np.ldexp(0.5, np.frexp(np.maximum(columns.max(axis=1), -columns.min(axis=1)))[1])
-
-
-def host_triangle(columns: np.ndarray) -> np.ndarray:
-    """The square R of (columns, rows), by LAPACK on blocks that fit in cache. A new row count compiles nothing."""
-    n, block = len(columns), max(2048, 8 * len(columns))
-    while columns.shape[1] > block:
-        parts = [np.linalg.qr(columns[:, i : i + block].T, mode="r") for i in range(0, columns.shape[1], block)]
-        columns = np.vstack(parts).T
-    upper = np.linalg.qr(columns.T, mode="r")
-    return np.pad(upper, ((0, n - len(upper)), (0, 0)))
-
-
 def invert(upper: np.ndarray, sizes: np.ndarray, rows: int) -> Uncertainty:
     """For unit noise, in the scaled columns' units. `root` is the triangle's minimum-norm pseudo-inverse."""
     undetermined = np.zeros(len(upper), bool)
-    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
-        inverse, rank, singular = jax.device_get(_scaled_inverse(upper, rank_cutoff(rows, len(upper), np.float64)))
-        if rank < len(upper):
+    inverse, rank, singular = scaled_inverse(upper, rank_cutoff(rows, len(upper), np.float64))
+    if rank < len(upper):
+        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
             inverse, undetermined = jax.device_get(_least_norm(upper, inverse, rank, sizes))
     condition = float(singular[0] / singular[-1]) if rank == len(upper) else np.inf
     return Uncertainty(inverse, undetermined, int(rank), condition, 1.0)
-
-
-def jacobian(expr: Expr, columns: np.ndarray) -> np.ndarray:
-    """(parameters, rows)."""
-    values, rows = np.array([node.value for node in parameters(expr)]), columns.shape[1]
-    if not len(values):
-        return np.zeros((0, rows))
-
-    def predict(params: Any) -> jax.Array:
-        return jnp.broadcast_to(trace(expr, [jnp.asarray(column) for column in columns], params), (rows,))
-
-    with jax.enable_x64(True):
-        if custom_operators(expr):
-            found = np.asarray(jax.jacfwd(predict)(values)).T
-        else:
-            # With a copy of the parameters for each row one pass gives it all, from operations that models share.
-            copies = [jnp.asarray(np.full(rows, value)) for value in values]
-            found = np.array(jax.vjp(predict, copies)[1](jnp.asarray(np.ones(rows)))[0])
-    return np.where(np.isfinite(found), found, 0)
 
 
 def residual_noise(total: float, objective: Objective, rank: int) -> float:

@@ -1,11 +1,13 @@
 """Double-double arithmetic: each value is the sum of two float64s, which gives about 32 digits on any platform."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.expression import Expr, evaluate
-from .._core.operators import ADD, CONSTANT, MUL, POW, SUB
+from .._core.operators import ADD, CONSTANT, MUL, POW, SUB, Operator
 
 
 class Extended(NamedTuple):
@@ -48,15 +50,27 @@ def total(values: Extended, axis: int) -> Extended:
     return _exact_sum(coarse.sum(axis=axis), (values.high - coarse + values.low).sum(axis=axis))
 
 
-def evaluate_extended(expr: Expr, columns: np.ndarray) -> Extended:
-    """Sums, products and whole powers in full precision: rounding x**10 alone costs NIST's Filip six digits."""
-    op, args = expr.op, expr.args
-    if op in (ADD, SUB, MUL):
-        left, right = (evaluate_extended(arg, columns) for arg in args)
-        return multiply(left, right) if op is MUL else add(left, right if op is ADD else right.negated())
-    if op is POW and args[1].op is CONSTANT and args[1].value in range(1, 65):
-        result = base = evaluate_extended(args[0], columns)
-        for _ in range(int(args[1].value) - 1):
-            result = multiply(result, base)
-        return result
-    return Extended(evaluate(expr, columns))
+def evaluate_terms(terms: Sequence[Expr], columns: np.ndarray, precise: bool) -> list[Extended]:
+    """If `precise`, sums, products and whole powers keep every digit: rounding x**10 alone costs NIST's Filip six."""
+
+    def combined(op: Operator, a: Extended, b: Extended) -> Extended:
+        if not precise:
+            return Extended(op.on_host(a.high, b.high))
+        return multiply(a, b) if op is MUL else add(a, b if op is ADD else b.negated())
+
+    @cache
+    def power(base: Expr, exponent: int) -> Extended:
+        return value(base) if exponent == 1 else combined(MUL, power(base, exponent - 1), power(base, 1))
+
+    def value(expr: Expr) -> Extended:
+        op, args = expr.op, expr.args
+        if op in (ADD, SUB, MUL):
+            return combined(op, *map(value, args))
+        if op is POW and args[1].op is CONSTANT and args[1].value in range(1, 65):
+            return power(args[0], int(args[1].value))
+        return Extended(evaluate(expr, columns))
+
+    with np.errstate(all="ignore"):
+        values = list(map(value, terms))
+    power.cache_clear()  # or its arrays would wait for the garbage collector
+    return values

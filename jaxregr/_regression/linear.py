@@ -17,7 +17,7 @@ from .._fitting.solution import Status
 from .._models.model import Model
 from .._models.records import Reported
 from .callables import expression_of
-from .extended import Extended, evaluate_extended
+from .extended import Extended, evaluate_terms
 from .least_squares import LinearFit, solve
 
 MAX_DEGREE = 64
@@ -37,9 +37,9 @@ def fit_linear(
     responses = _responses(X, y, sigma, weights, dropna)
     data = responses[0]
     basis = [_ONE] * bool(intercept) + [variable(i, name) for i, name in enumerate(data.names)]
-    design = np.vstack([np.ones((1, len(data))), data.columns]) if intercept else data.columns
+    design = [Extended(column) for column in [np.ones(len(data))] * bool(intercept) + list(data.columns)]
     names = ["intercept"] * bool(intercept) + [f"b_{name}" for name in data.names]
-    return _models(basis, names, solve(Extended(design), responses), responses)
+    return _models(basis, names, solve(lambda _: design, len(design), responses), responses)
 
 
 def fit_basis(
@@ -60,7 +60,7 @@ def fit_basis(
         terms.append(_of_function(entry, name, data) if callable(entry) else parse(entry, data.names))
         if unknown := parameters(terms[-1]):
             raise ValueError(f"{labels[-1]} uses {unknown[0].name!r}, but the variables are {', '.join(data.names)}")
-    return _models(terms, _numbered(len(terms)), solve(_design(terms, labels, data), responses), responses)
+    return _models(terms, _numbered(len(terms)), _fits(terms, labels, responses), responses)
 
 
 def fit_polynomial(x: Any, y: Any, degree: int, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
@@ -83,14 +83,14 @@ def fit_polynomial(x: Any, y: Any, degree: int, *, sigma: Any = None, weights: A
         unit = 10.0 ** math.floor(math.log10(np.ptp(column) / 4))
         centre = float(f"{round((column.min() + column.max()) / 2 / unit) * unit:.15g}")
         centred = _powers(call(SUB, leaf, constant(centre)), degree)
-        fits = solve(_design(centred, labels, data), responses)
+        fits = _fits(centred, labels, responses)
         if fits[0].uncertainty.rank > degree:
             models = [
                 _polynomial(plain, centred, centre, fit, response)
                 for fit, response in zip(fits, responses, strict=True)
             ]
             return models if len(models) > 1 else models[0]
-    return _models(plain, names, solve(_design(plain, labels, data), responses), responses)
+    return _models(plain, names, _fits(plain, labels, responses), responses)
 
 
 def _of_function(function: Callable, name: str, data: Dataset) -> Expr:
@@ -104,13 +104,15 @@ def _powers(base: Expr, degree: int) -> list[Expr]:
 def _polynomial(plain: list[Expr], centred: list[Expr], centre: float, fit: LinearFit, data: Dataset) -> Model:
     """Multiplies out the powers of x − centre in exact arithmetic."""
     count, names = len(plain), _numbered(len(plain))
-    change = np.array(
-        [[math.comb(j, i) * Fraction(-centre) ** max(j - i, 0) for j in range(count)] for i in range(count)]
-    )
-    exact = change @ np.array([Fraction(high) + Fraction(low) for high, low in zip(*fit.params, strict=True)])
-    expanded = Reported(_weighted_sum(plain, names, exact, data), change.astype(float) @ fit.uncertainty.root)
+    exact = [Fraction(high) + Fraction(low) for high, low in zip(*fit.params, strict=True)]
+    root, shift = fit.uncertainty.root.copy(), Fraction(centre)
+    for first in range(count - 1):  # Horner's rule, again and again
+        for i in reversed(range(first, count - 1)):
+            exact[i] -= shift * exact[i + 1]
+            root[i] -= centre * root[i + 1]
+    expanded = Reported(_weighted_sum(plain, names, exact, data), root)
     stable = _weighted_sum(centred, names, fit.params.high, data)
-    cancellation = np.polynomial.polynomial.polyval(np.abs(data.columns).max(), np.abs(exact.astype(float)))
+    cancellation = np.polyval(np.abs(np.array(exact[::-1], float)), np.abs(data.columns).max())
     if cancellation < 1e4 * np.abs(data.y).max():
         return Model(
             expanded.expression, data, Status.CONVERGED.label, uncertainty=fit.uncertainty._replace(root=expanded.root)
@@ -140,16 +142,14 @@ def _numbered(count: int) -> list[str]:
     return [f"b{i}" for i in range(count)]
 
 
-def _design(terms: list[Expr], labels: list[str], data: Dataset) -> Extended:
-    columns = []
-    for term, label in zip(terms, labels, strict=True):
-        with np.errstate(all="ignore"):
-            columns.append(evaluate_extended(term, data.columns))
-        require_finite(columns[-1].high, label)
-    if not any(np.ndim(column.low) for column in columns):
-        return Extended(np.array([column.high for column in columns]))
-    lows = [np.nan_to_num(np.broadcast_to(column.low, len(data)), posinf=0, neginf=0) for column in columns]
-    return Extended(np.array([column.high for column in columns]), np.array(lows))
+def _fits(terms: list[Expr], labels: list[str], responses: list[Dataset]) -> list[LinearFit]:
+    def design(precise: bool) -> list[Extended]:
+        columns = evaluate_terms(terms, responses[0].columns, precise)
+        for column, label in zip(columns, labels, strict=True):
+            require_finite(column.high, label)
+        return columns
+
+    return solve(design, len(terms), responses)
 
 
 def _weighted_sum(terms: list[Expr], names: list[str], values: Any, data: Dataset) -> Expr:

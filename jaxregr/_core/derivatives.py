@@ -1,0 +1,85 @@
+"""A formula's slopes to its parameters, on the host, where no new formula or number of rows needs a compilation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .expression import Expr, nodes, parameters, trace
+from .operators import ABS, ADD, DIV, EXP, FUNCTIONS, MUL, NEG, PARAMETER, POW, SUB, VARIABLE, Operator
+
+_NOT_ANALYTIC = FUNCTIONS["sign"], FUNCTIONS["arctan2"]
+# Slopes from the value and arguments, where a complex step is wrong (abs, a negative base) or needlessly slow.
+_SHORTCUTS: dict[tuple[Operator, int], Callable[..., Any]] = {
+    (ABS, 0): lambda value, a: np.sign(a),
+    (POW, 0): lambda value, a, b: b * np.power(a, b - 1),
+    (EXP, 0): lambda value, a: value,
+    (NEG, 0): lambda value, a: -1.0,
+    (ADD, 0): lambda value, a, b: 1.0,
+    (ADD, 1): lambda value, a, b: 1.0,
+    (SUB, 0): lambda value, a, b: 1.0,
+    (SUB, 1): lambda value, a, b: -1.0,
+    (MUL, 0): lambda value, a, b: b,
+    (MUL, 1): lambda value, a, b: a,
+    (DIV, 0): lambda value, a, b: np.divide(1, b),
+    (DIV, 1): lambda value, a, b: -value / b,
+}
+
+# Adds a node's share to the Jacobian, given the slope of the whole to that node. None if it holds no parameter.
+_Pullback = Callable[[Any], None] | None
+
+
+def needs_jax(expr: Expr) -> bool:
+    return any(node.op.custom or node.op in _NOT_ANALYTIC for node in nodes(expr))
+
+
+def jacobian(expr: Expr, columns: np.ndarray) -> np.ndarray:
+    """(parameters, rows), and zero where a slope is not finite."""
+    values, rows = np.array([node.value for node in parameters(expr)]), columns.shape[1]
+    if not len(values):
+        return np.zeros((0, rows))
+    if not needs_jax(expr):
+        return linearised(expr, columns, values)[:-1]
+    with jax.enable_x64(True):
+        arrays = [jnp.asarray(column) for column in columns]
+        found = np.asarray(jax.jacfwd(lambda params: jnp.broadcast_to(trace(expr, arrays, params), (rows,)))(values))
+    return np.where(np.isfinite(found), found, 0).T
+
+
+def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The Jacobian's rows and then the formula's values, by one sweep forward and one back."""
+    result, positions = np.zeros((len(values) + 1, columns.shape[1])), dict[str | int, int]()
+
+    def forward(node: Expr) -> tuple[Any, _Pullback]:
+        if node.op is PARAMETER:
+            position = positions.setdefault(node.name or len(positions), len(positions))
+            return values[position], result[position].__iadd__
+        if not node.args:
+            return columns[int(node.value)] if node.op is VARIABLE else node.value, None
+        args, below = zip(*map(forward, node.args), strict=True)
+        value = node.op.on_host(*args)
+
+        def pullback(adjoint: Any) -> None:
+            for side, pull in enumerate(below):
+                if pull:
+                    pull(adjoint * _slope(node.op, args, value, side))
+
+        return value, pullback if any(below) else None
+
+    with np.errstate(all="ignore"):
+        result[-1], pullback = forward(expr)
+        if pullback:
+            pullback(1.0)
+    if not np.isfinite(result).all():
+        np.nan_to_num(result[:-1], copy=False, posinf=0, neginf=0)
+    return result
+
+
+def _slope(op: Operator, args: tuple[Any, ...], value: Any, side: int) -> Any:
+    """Of one operator. An imaginary step gives every digit, since nothing is subtracted."""
+    if shortcut := _SHORTCUTS.get((op, side)):
+        return shortcut(value, *args)
+    step = 1e-20 * np.abs(args[side]) + 1e-200
+    return op.on_host(*args[:side], args[side] + 1j * step, *args[side + 1 :]).imag / step
