@@ -17,14 +17,18 @@ TABLES = {
     f"first_principles/{name}": None
     for name in ("hubble", "leavitt", "tully_fisher", "planck", "schechter", "ideal_gas", "rydberg", "supernovae_zg")
 }
-CERTIFIED = ("Chwirut1", "Hahn1", "Thurber", "ENSO", "Gauss3")
+DEVELOPMENT = (*TABLES, "Chwirut1", "Hahn1", "Thurber", "ENSO", "Gauss3")
+# Every other set of 30 rows or more. The search must not be developed on these.
+TABLES |= {"first_principles/newton": None, "first_principles/supernovae_zr": None}
+UNSEEN = (*list(TABLES)[-2:], "Chwirut2", "Gauss1", "Gauss2", "Kirby2", "Nelson", "MGH17", "Eckerle4", "Bennett5")
+UNSEEN += ("Norris", "Pontius", "Filip")
 
 
 def split(name):
     if name in TABLES:
         table = np.loadtxt(data_file(f"real/{name}.csv"), delimiter=",", skiprows=1, usecols=TABLES[name])
     else:
-        problem = nist("nonlinear")[name]
+        problem = (nist("nonlinear") | nist("linear"))[name]
         table = np.column_stack([problem["x"], problem["y"]])
     held, train = np.split(np.random.default_rng(0).permutation(table), [len(table) // 4])
     return train[:, :-1], train[:, -1], held[:, :-1], held[:, -1]
@@ -61,7 +65,7 @@ def run_jaxregr(name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=[*TABLES, *CERTIFIED])
+    parser.add_argument("sets", nargs="*", default=[*DEVELOPMENT, *UNSEEN])
     parser.add_argument("--fresh", action="store_true", help="run jaxregr again on sets that it has finished")
     options = parser.parse_args()
     theirs = run_cases("real_data_operon", run_operon, options.sets)

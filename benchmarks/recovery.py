@@ -13,7 +13,7 @@ from functools import partial
 
 import numpy as np
 from harness import data_file, run_cases
-from laws import CURVES, SEVERAL
+from laws import SUITES
 
 ROWS = 500
 NUMPY = vars(np) | {
@@ -23,8 +23,8 @@ NUMPY = vars(np) | {
 
 
 def suite(name):
-    if name in ("curves", "several"):
-        return CURVES if name == "curves" else SEVERAL
+    if name in SUITES:
+        return SUITES[name]
     with data_file("classic.csv" if name == "classic" else "feynman.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row.get("set") in (None, {"feynman": "main"}.get(name, name))]
     ranges = [zip(*(map(float, row[end].split()) for end in ("low", "high")), strict=True) for row in rows]
@@ -103,7 +103,7 @@ def run(options, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["curves", "several", "feynman", "bonus", "classic"])
+    parser.add_argument("suite", choices=[*SUITES, "feynman", "bonus", "classic"])
     parser.add_argument("laws", nargs="*")
     parser.add_argument("--noise", type=float, default=0, help="as a share of y's standard deviation")
     parser.add_argument("--irrelevant", type=int, default=0, help="columns to add that do not matter")

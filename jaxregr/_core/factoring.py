@@ -1,8 +1,12 @@
 """Moves factors into and out of sums while that shortens a formula: a·x + a·y becomes a·(x + y)."""
 
+import itertools
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 
-from .expression import Expr, call, is_number, parameters, sites
+from .expression import Expr, call, is_number, nodes, parameters, sites, sum_of, variable
+from .normal_form import skeleton
 from .operators import ADD, CONSTANT, DIV, MUL, NEG, POW, SUB
 from .printer import node_count
 from .simplify import simplify
@@ -19,21 +23,44 @@ def _factors(expr: Expr) -> Iterator[Expr]:
 
 
 def _terms(expr: Expr) -> list[Expr]:
-    return [term for arg in expr.args for term in _terms(arg)] if expr.op in (ADD, SUB) else [expr]
-
-
-def _each_term(expr: Expr, op: object, factor: Expr) -> Expr:
-    if expr.op in (ADD, SUB):
-        return call(expr.op, *(_each_term(arg, op, factor) for arg in expr.args))
-    return call(MUL if op is MUL else DIV, expr, factor)
+    """Of a sum, with their signs."""
+    if expr.op not in (ADD, SUB):
+        return [expr]
+    return _terms(expr.args[0]) + [term if expr.op is ADD else call(NEG, term) for term in _terms(expr.args[1])]
 
 
 def _rearrangements(expr: Expr) -> Iterator[Expr]:
     for node, above, rebuild in sites(expr):
         if node.op in (ADD, SUB) and above not in (ADD, SUB):
-            for factor in dict.fromkeys(factor for term in _terms(node) for factor in _factors(term)):
-                yield rebuild(call(MUL, _each_term(node, DIV, factor), factor))
-                yield rebuild(call(DIV, _each_term(node, MUL, factor), factor))
+            terms = _terms(node)
+            for factor in dict.fromkeys(factor for term in terms for factor in _factors(term)):
+                having = [term for term in terms if factor in _factors(term)]
+                for chosen in [terms, having][: 1 + (1 < len(having) < len(terms))]:
+                    others = [term for term in terms if term not in chosen]
+                    for outside, inside in ((MUL, DIV), (DIV, MUL)):
+                        group = call(outside, sum_of([call(inside, term, factor) for term in chosen]), factor)
+                        yield rebuild(sum_of([group, *others]))
+
+
+def merged(expr: Expr) -> Iterator[Expr]:
+    """With two factors that differ little, and only in their parameters, taken as one: a·exp(k·t) + b·exp(k′·t)
+    becomes (a + b)·exp(k·t)."""
+    stand_in = variable(-1, "shared")
+    alike = defaultdict(list)
+    for node, above, _ in sites(expr):
+        if above in (MUL, DIV) and node.args and node.op not in (MUL, DIV) and parameters(node):
+            alike[skeleton(node)].append(node)
+    for group in alike.values():
+        for first, second in itertools.combinations(group, 2):
+            pairs = zip(parameters(first), parameters(second), strict=True)
+            if all(math.isclose(a.value, b.value, rel_tol=0.2) for a, b in pairs):
+                shorter = refactored(_replaced(expr, (first, second), stand_in))
+                if nodes(shorter).count(stand_in) == 1:
+                    yield _replaced(shorter, (stand_in,), first)
+
+
+def _replaced(expr: Expr, old: tuple[Expr, ...], new: Expr) -> Expr:
+    return new if expr in old else expr._replace(args=tuple([_replaced(arg, old, new) for arg in expr.args]))
 
 
 def refactored(expr: Expr) -> Expr:

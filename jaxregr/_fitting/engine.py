@@ -25,6 +25,7 @@ MAX_PARAMS = 256
 _COMMON = tuple(ops.BUILT_IN[name] for name in ("identity", "+", "-", "*", "/", "neg", "**", "square", "sqrt", "abs"))
 _COMMON += tuple(map(ops.BUILT_IN.__getitem__, ("exp", "log", "sin", "cos", "tanh", "cosh", "atan", "asin", "acos")))
 SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
+_USUAL_TABLE = 2**14  # blocks of data: room for 350,000 rows of one variable with no further compilation
 _WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
 
 
@@ -76,7 +77,7 @@ def _next_size(needed: int, smallest: int, factor: int) -> int:
 
 
 def _padded(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float = 0) -> np.ndarray:
-    result = np.full(shape, fill, dtype)
+    result = np.full(shape, fill, dtype) if fill else np.zeros(shape, dtype)  # whose untouched pages cost nothing
     overlap = tuple(slice(min(pair)) for pair in zip(array.shape, shape, strict=True))
     result[overlap] = array[overlap]
     return result
@@ -114,6 +115,10 @@ class Fitter:
     def screening_dtype(self) -> type:
         weights = self._data[-1]
         return np.float32 if suits_float32(*self._data[:-2], self._data[-2] / weights) else np.float64
+
+    @property
+    def outgrows_usual_kernel(self) -> bool:
+        return self._data.size > _USUAL_TABLE * BLOCK
 
     def metered(self, meter: Meter) -> "Fitter":
         """The same fitter, counting its work elsewhere."""
@@ -173,7 +178,7 @@ class Fitter:
         else:
             operators = _COMMON + tuple(sorted(set(operators) - set(_COMMON), key=lambda op: op.name))
             banks = Banks(*(_next_size(n, least, 4) for n, least in zip(needed, SMALLEST_BANKS, strict=True)))
-            table_shape = (_next_size(-(-rows // BLOCK) * (n_variables + 2), 1024, 16), BLOCK)
+            table_shape = (_next_size(-(-rows // BLOCK) * (n_variables + 2), _USUAL_TABLE, 8), BLOCK)
             n_programs, n_jobs = 256, 2048
         optimizer = None if effort.optimizer == GAUSS_NEWTON else effort.optimizer
         where = placement.unrolled, placement.devices

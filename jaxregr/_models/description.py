@@ -80,14 +80,14 @@ def _totals(expr: Expr, objective: Objective, points: np.ndarray) -> np.ndarray:
     return objective.total(evaluate(expr, columns, points.T[..., None]))
 
 
-def _precisions(expr: Expr, objective: Objective, total: float) -> np.ndarray:
+def _precisions(expr: Expr, objective: Objective, total: float, sample: int) -> np.ndarray:
     """|θ_i|·√I_ii, with the observed information from second differences with steps that change χ² by about a tenth."""
     values, variance = np.array([node.value for node in parameters(expr)]), objective.variance(total)
-    if (rows := len(objective.data)) > _INFORMATION_ROWS and np.ndim(objective.noise) < 2:
-        objective = objective.on_rows(np.random.default_rng(0).integers(rows, size=_INFORMATION_ROWS))
+    if (rows := len(objective.data)) > sample and np.ndim(objective.noise) < 2:
+        objective = objective.on_rows(np.random.default_rng(0).integers(rows, size=sample))
         total = float(objective.total(evaluate(expr, objective.data.columns)))
-        variance *= _INFORMATION_ROWS / rows
-    signal = np.sqrt(np.sum(objective.data.whiten(objective.data.y / objective.scale) ** 2))
+        variance *= sample / rows
+    signal = math.sqrt(objective.signal)
     steps = np.where(values == 0, 1, np.abs(values)) * min(0.1, 0.3 * np.sqrt(variance) / (signal or 1))
     precisions, pending = np.zeros(len(values)), np.arange(len(values))
     for _ in range(6):
@@ -103,13 +103,18 @@ def _precisions(expr: Expr, objective: Objective, total: float) -> np.ndarray:
     return precisions
 
 
+def parameter_nats(precisions: np.ndarray) -> float:
+    """Of parameters with these values of |θ|·√I."""
+    return float(np.log(np.maximum(precisions, math.sqrt(12)) / math.sqrt(3)).sum())
+
+
 class Description(NamedTuple):
     length: float
     reduced: Expr | None = None  # what it describes, if parameters were dropped
 
 
-def describe(expr: Expr, objective: Objective, language: Language) -> Description:
-    """Of the formula as it stands or simplified, whichever is shorter."""
+def describe(expr: Expr, objective: Objective, language: Language, sample: int = _INFORMATION_ROWS) -> Description:
+    """Of the formula as it stands or simplified, whichever is shorter. The information is of a `sample` of rows."""
     forms = [without_names(expr)]
     try:
         simple = language.simplified(forms[0])
@@ -117,17 +122,16 @@ def describe(expr: Expr, objective: Objective, language: Language) -> Descriptio
         simple = forms[0]
     if simple != forms[0]:
         forms = [simple] if len(parameters(simple)) < len(parameters(expr)) else [simple, *forms]
-    return min((_as_it_stands(form, objective, language) for form in forms), key=lambda found: found.length)
+    return min((_as_it_stands(form, objective, language, sample) for form in forms), key=lambda found: found.length)
 
 
-def _as_it_stands(expr: Expr, objective: Objective, language: Language) -> Description:
+def _as_it_stands(expr: Expr, objective: Objective, language: Language, sample: int) -> Description:
     total = float(objective.total(evaluate(expr, objective.data.columns)))
     if not math.isfinite(total):
         return Description(math.inf)
     with np.errstate(all="ignore"):
-        precision = np.nan_to_num(_precisions(expr, objective, total), posinf=1e16)
-    parameter_nats = np.log(np.maximum(precision, math.sqrt(12)) / math.sqrt(3)).sum()
-    length = float(objective.neg_log_likelihood(total) + structure_nats(expr, language) + parameter_nats)
+        precision = np.nan_to_num(_precisions(expr, objective, total, sample), posinf=1e16)
+    length = float(objective.neg_log_likelihood(total) + structure_nats(expr, language) + parameter_nats(precision))
     if len(weak := np.flatnonzero(precision < math.sqrt(12))):
         # A parameter that cannot be told from zero is dropped, unless the formula cannot do without it.
         dropped = map_parameters(expr, lambda i, leaf: constant(0) if i in weak else leaf)
@@ -135,6 +139,6 @@ def _as_it_stands(expr: Expr, objective: Objective, language: Language) -> Descr
             dropped = language.simplified(dropped)
         except ArithmeticError:
             return Description(length)
-        if (shorter := _as_it_stands(dropped, objective, language)).length < length:
+        if (shorter := _as_it_stands(dropped, objective, language, sample)).length < length:
             return Description(shorter.length, shorter.reduced or dropped)
     return Description(length)

@@ -48,6 +48,11 @@ class Objective:
         rounding = self.data.whiten(np.full(len(self.data), self.data.rounding / self.scale))
         return max(float(np.sum(rounding**2)), 1e-300)
 
+    @cached_property
+    def signal(self) -> float:
+        """The sum of squares of y, in units of the noise."""
+        return float(np.sum(self.data.whiten(self.data.y / self.scale) ** 2))
+
     def total(self, predictions: np.ndarray) -> Any:
         """The loss of each row of `predictions`, or inf where it is not finite."""
         with np.errstate(all="ignore"):

@@ -1,6 +1,5 @@
 """The loop of a search: it shares a budget among the proposers, and sends what they propose through the fitter."""
 
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from typing import Protocol
@@ -45,23 +44,23 @@ class Driver:
         if problem.max_size is None:
             self._shares |= {"sweep": (self.sweep, 0.15 if several else 0.25), "growth": (self.growth, 0.6)}
         if problem.is_open and not problem.outer:
-            self._shares["terms"] = self.terms, 1.0 if several else 0.06
+            self._shares["terms"] = self.terms, 1.0 if several else 0.25
         self.spent = dict.fromkeys(self._shares, 0.0)
 
     @property
     def work(self) -> int:
         return int(self.problem.meter.work / WORK_PER_UNIT)
 
-    def run(self, budget: float, deadline: float, after_step: Sequence[Callable[[], None]]) -> str:
+    def run(self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]]) -> str:
         """Returns why it ended."""
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
         simplest = self._admit_simplest() if self.steps == 0 else []
         ahead = screened_ahead(self.sweep, self.pool, self._hosts) if problem.max_size else None
         try:
-            while not compilation.done() and time.monotonic() < deadline:
-                wait([compilation], min(0.1, deadline - time.monotonic()))
-            while self.work < budget and not self._hosts.any(time.monotonic() >= deadline):
+            while not compilation.done() and (left := time_left()) > 0:
+                wait([compilation], min(0.1, left))
+            while self.work < budget and not self._hosts.any(time_left() <= 0):
                 if self.steps == 0:
                     self._race(propose(problem, simplest, n_starts=16, depth=10))
                 elif ahead and (race := next(ahead, None)):
@@ -148,5 +147,7 @@ class Driver:
         return "settled" if best.length < unbeatable else None
 
     def best_so_far(self) -> str:
-        best = min((c for c in self.pool.members if c.eligible), key=lambda c: c.rough_length, default=None)
+        # Only what is already known is used, since showing progress must not count as work.
+        eligible = (c for c in self.pool.members if c.eligible)
+        best = min(eligible, key=lambda c: c.rough_length + (c.unit_charge or 0), default=None)
         return to_text(self.problem.language.inner(best.expr), 4) if best else ""

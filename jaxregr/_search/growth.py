@@ -26,7 +26,7 @@ from .._core.parser import parse
 from .._core.primitives import has_free_constant
 from .._fitting.starts import strongest_cycles
 from .condensing import CondensedRows
-from .pool import Candidate, Pool
+from .pool import Candidate, Pool, front_of
 from .problem import Problem
 from .race import Proposal, propose
 
@@ -133,7 +133,8 @@ class Growth:
         if parity == 0 and any(c.plain for c in waiting):
             members, waiting = [c for c in members if c.plain], [c for c in waiting if c.plain]
         if turn == 1:
-            return min(waiting, key=lambda c: (not c.regular, c.rough_length + 3 * self.visits[c.nodes]))
+            short = pool.shortlist(12, [c for c in waiting if c.regular] or waiting)
+            return min(short, key=lambda c: c.rough_length + pool.charge(c) + 3 * self.visits[c.nodes])
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
         if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.
@@ -224,7 +225,7 @@ class Growth:
                 strength = bumps @ residuals / np.sqrt((bumps**2).sum(axis=1) + 1e-9)
                 for centre in centres[[strength.argmax(), strength.argmin()]].tolist():
                     yield from (_starting_at(_fill(text, leaf), sharpness, -centre) for text in _FEATURES[:2])
-        for other in pool.front():
+        for other in front_of(pool.members):
             if 1 < other.nodes <= 12 and other is not parent:
                 yield self.problem.language.inner(other.expr)
 

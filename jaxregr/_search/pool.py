@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from .._core.printer import node_count
 from .._core.programs import encode
 from .._core.trees import Tree
 from .._models.description import describe, structure_nats
+from .._models.objective import Objective
 from .domain import Domain
 from .problem import Problem
 from .skyline import Entries, skyline
+from .units import MAX_CHARGE, unit_charge
 
 ADMISSION_WORK = 650  # for each node, in the fitter's units
 
@@ -32,6 +35,7 @@ class Candidate:
     plain: bool  # it has no function inside another
     rough_length: float
     length: float | None = None
+    unit_charge: float | None = None
     done: set[str] = field(default_factory=set)  # the proposers that have started from it
 
     @property
@@ -45,8 +49,6 @@ class Pool:
         self.domain = Domain(problem.working.data)
         self.by_key: dict[str, Candidate] = {}
         self.trimmed_size = 100
-        working = problem.working
-        self._signal = float(np.sum((working.data.y / working.noise) ** 2))
 
     @property
     def members(self) -> list[Candidate]:
@@ -63,6 +65,15 @@ class Pool:
         # New fits may yet prove ineligible or alike, so only every third one counts against the others.
         counted = np.concatenate([np.ones(len(old.loss), bool), np.argsort(np.argsort(new.loss)) % 3 == 2])
         return skyline(Entries(*map(np.concatenate, zip(old, new, strict=True))), depth, counted)[len(old.loss) :]
+
+    def might_lead(self, new: Entries) -> np.ndarray:
+        """Which few of these fits could be the law, however far behind a front that coincidences have filled."""
+        lengths = _data_nats(self.problem.working, new.loss, new.n_params) + new.size * np.log(np.minimum(new.size, 6))
+        rival = self.shortlist(1)[0]
+        return (lengths < rival.rough_length + self.charge(rival) + 2) & (np.argsort(np.argsort(lengths)) < 12)
+
+    def rough_length(self, expr: Expr, loss: float, objective: Objective) -> float:
+        return float(_data_nats(objective, loss, len(parameters(expr)))) + structure_nats(expr, self.problem.language)
 
     def appraise(self, expr: Expr, status: int, tree: Tree | None) -> Candidate | None:
         """A fitted formula in its shortest form, with its scores; None if it is undefined or forbidden."""
@@ -81,9 +92,7 @@ class Pool:
             return None
         complexity = problem.complexity(inner, tree) if problem.complexity else size
         complete = problem.constraints.required <= columns_used(inner) and n_params <= problem.param_limit
-        # Each parameter is priced as if it were an amplitude, which is near enough to choose what to price in full.
-        precision = math.log(max(self._signal / float(working.variance(loss)) / 3, 4)) / 2
-        rough = float(working.neg_log_likelihood(loss)) + structure_nats(expr, language) + n_params * precision
+        rough = self.rough_length(expr, loss, working)
         regular, plain = self.domain.is_regular(expr), bool(encode([inner]).plain[0])
         return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, plain, rough)
 
@@ -120,22 +129,45 @@ class Pool:
         for by_measure in (False, True):
             entries = self._entries(self.members, by_measure)
             kept |= (skyline(entries, self.depth, eligible) & eligible) | skyline(entries, self.depth // 4)
-        self.by_key = {key: c for (key, c), keep in zip(self.by_key.items(), kept, strict=True) if keep}
+        short = set(self.shortlist(self.depth))
+        self.by_key = {key: c for (key, c), keep in zip(self.by_key.items(), kept, strict=True) if keep or c in short}
         self.trimmed_size = max(len(self.by_key), 100)
 
-    def front(self, members: list[Candidate] | None = None) -> list[Candidate]:
-        found: list[Candidate] = []
-        for candidate in sorted(self.members if members is None else members, key=lambda c: (c.complexity, c.loss)):
-            if not found or candidate.loss < found[-1].loss:
-                found.append(candidate)
-        return found
+    def charge(self, candidate: Candidate) -> float:
+        """What it owes to the data's units, in a search that should not depend on them."""
+        problem = self.problem
+        if candidate.unit_charge is None and problem.ignores_units:
+            candidate.unit_charge = unit_charge(candidate.expr, problem.working, candidate.loss, problem.language)
+            problem.meter.work += ADMISSION_WORK * (4 + candidate.nodes / 4)
+        return candidate.unit_charge or 0.0
+
+    def shortlist(self, count: int, members: list[Candidate] | None = None) -> list[Candidate]:
+        """The best by rough length and charge; by default, of the eligible members."""
+        members = members or [c for c in self.members if c.eligible] or self.members
+        ordered = sorted(members, key=lambda c: (c.rough_length, c.nodes))
+        reach = ordered[:count][-1].rough_length + MAX_CHARGE
+        near = [c for c in ordered if c.rough_length <= reach]
+        return sorted(near, key=lambda c: c.rough_length + self.charge(c))[:count]
 
     def leaders(self, count: int) -> list[Candidate]:
-        """The eligible members of least description length."""
-        eligible = [c for c in self.members if c.eligible] or self.members
-        shortlist = sorted(eligible, key=lambda c: c.rough_length)[: count + 2]
+        """The eligible members of least description length and charge."""
+        shortlist = self.shortlist(count + 2)
         for candidate in shortlist:
             if candidate.length is None:
                 candidate.length = describe(candidate.expr, self.problem.working, self.problem.language).length
                 self.problem.meter.work += 2 * ADMISSION_WORK * candidate.nodes
-        return sorted(shortlist, key=lambda c: (c.length, c.nodes))[:count]
+        return sorted(shortlist, key=lambda c: ((c.length or 0) + self.charge(c), c.nodes))[:count]
+
+
+def front_of(candidates: list[Candidate]) -> list[Candidate]:
+    found: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda c: (c.complexity, c.loss)):
+        if not found or candidate.loss < found[-1].loss:
+            found.append(candidate)
+    return found
+
+
+def _data_nats(objective: Objective, loss: Any, n_params: Any) -> Any:
+    """Each parameter is priced as if it were an amplitude, which is near enough to choose what to price in full."""
+    precision = np.log(np.maximum(objective.signal / objective.variance(loss) / 3, 4)) / 2
+    return objective.neg_log_likelihood(loss) + n_params * precision

@@ -124,6 +124,11 @@ class Problem:
         """Whether models may be any formula, and not only superpositions of the primitives."""
         return self.max_size is None and set(PARAMETRIC) <= set(self.primitives)
 
+    @property
+    def ignores_units(self) -> bool:
+        """Whether the law that is chosen should be the same in any units. Users' own functions may rely on theirs."""
+        return self.is_open and len(self.primitives) == len(PARAMETRIC) and not self.outer
+
     @cached_property
     def language(self) -> Language:
         names = {kind_of(primitive.template) or primitive.name for primitive in self.primitives}

@@ -160,6 +160,8 @@ class Race:
         entries = self._entries(chosen)
         # Simplifying may save a couple of nodes.
         near = pool.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
+        if problem.ignores_units and pool.members:
+            near |= pool.might_lead(entries._replace(size=np.maximum(entries.size - 2, 1), loss=entries.loss / slack))
         if problem.complexity is not None:
             formulas = (problem.language.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
             measures = np.array(

@@ -19,11 +19,12 @@ from .._io.scores import score_file
 from .._models.objective import Objective
 from .checkpoint import Checkpoint, fingerprint
 from .driver import DEFAULT_BUDGET, Driver
+from .finals import Finals
 from .pipeline import Hosts
 from .problem import Constraints, Outer, Problem
 from .progress import Progress
 from .result import SearchResult
-from .selection import CRITERIA, select
+from .selection import CRITERIA, FAVOURITES, select
 
 MAX_VARIABLES = 100
 
@@ -92,19 +93,23 @@ def search(
         raise ValueError("scores cannot be resumed from a checkpoint: give one or the other")
     identity = fingerprint(problem, complexity)
     hosts = Hosts.agreeing_on(identity) if distributed else Hosts()
-    # What selecting will take, which grows with the rows.
-    reserve = min(seconds / 2, 0.4 + 1.5e-5 * len(whole.data))
     with ExitStack() as stack:
         add_scores = stack.enter_context(score_file(scores)) if scores is not None and hosts.rank == 0 else None
         driver = Driver(problem, hosts, add_scores)
+        finals = Finals(driver.pool, whole)
+
+        def time_left() -> float:
+            reserve = 0 if time_limit is None else min(seconds / 2, finals.seconds(FAVOURITES))
+            return began + seconds - reserve - time.monotonic()
+
         saver = None if checkpoint is None else Checkpoint(checkpoint, identity, driver, writes=hosts.rank == 0)
         bar = stack.enter_context(closing(Progress(driver, progress, allowance, time_limit)))
-        stopped = driver.run(allowance, began + seconds - reserve, [bar.show, *([saver.save_if_due] if saver else [])])
+        stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])])
     # An interrupted step is half done, so the last whole one stands.
     if saver and stopped in ("budget", "time_limit"):
         saver.save()
     work = driver.work
-    front, ranked = select(driver.pool, whole, criterion, held_out, refit=driver.steps > 0)
+    front, ranked = select(finals, criterion, held_out, refit=driver.steps > 0)
     return SearchResult(front, ranked, driver.sweep.coverage, stopped, work)
 
 

@@ -1,26 +1,25 @@
-"""The end of a search: the pool's best are fitted to all rows in float64, scored, ranked and told apart."""
+"""The end of a search: the pool's best are scored on all rows, ranked and told apart."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import Expr, evaluate, with_names, with_values
+from .._core.expression import evaluate, with_names
 from .._core.normal_form import skeleton
-from .._core.programs import encode
-from .._fitting.engine import Effort
 from .._fitting.solution import Status
 from .._models.description import describe
 from .._models.model import Model
 from .._models.objective import Objective
 from .._models.records import Scores
 from .._models.scoring import scored_model
-from .pool import Candidate, Pool
-from .problem import Problem
-from .race import optimise
+from .finals import Finals
+from .pool import Candidate, front_of
+from .problem import WORKING_ROWS
 
 CRITERIA = ("description_length", "aic", "bic", "holdout")
 KEPT = 50  # models by the criterion, beside those on the front
+FAVOURITES = KEPT + 30
 
 
 class Selection(NamedTuple):
@@ -31,20 +30,20 @@ class Selection(NamedTuple):
 class _Finalist(NamedTuple):
     model: Model
     score: float
+    charge: float  # for what it owes to the data's units
     ranks: bool
     stand_in: Candidate | None
     sample: np.ndarray  # its predictions on the working rows
 
 
 def _penalised(criterion: str, objective: Objective, loss: float, n_params: int) -> float:
-    return 2 * float(objective.neg_log_likelihood(loss)) + n_params * (
-        2 if criterion == "aic" else np.log(len(objective.data))
-    )
+    price = 2 if criterion == "aic" else np.log(len(objective.data))
+    return 2 * float(objective.neg_log_likelihood(loss)) + n_params * price
 
 
-def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | None, refit: bool) -> Selection:
-    """`final` has all the rows, those in `held_out` too."""
-    problem = pool.problem
+def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bool) -> Selection:
+    """`finals` has all the rows, those in `held_out` too."""
+    pool, problem, final, by_length = finals.pool, finals.pool.problem, finals.objective, criterion == CRITERIA[0]
     members = [c for c in pool.members if c.complete]
     if not members:
         raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
@@ -53,30 +52,35 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
     def early_score(c: Candidate) -> float:
         if held_out is not None:
             return max(float(held_out.total(evaluate(c.expr, held_out.data.columns))), held_out.floor)
-        return (
-            c.rough_length if criterion == CRITERIA[0] else _penalised(criterion, problem.working, c.loss, c.n_params)
-        )
+        return _penalised(criterion, problem.working, c.loss, c.n_params)
 
-    # Many rows make each finalist dear.
-    count = int(np.clip(2e6 / len(final.data), 8, KEPT + 30))
-    favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:count]
-    chosen = list(dict.fromkeys([*favourites, *pool.front(members), *pool.front(eligible)]))
+    if by_length:
+        favourites = pool.shortlist(FAVOURITES, eligible)
+    else:
+        favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:FAVOURITES]
+    chosen = list(dict.fromkeys([*favourites, *front_of(members), *front_of(eligible)]))
 
     def judged(candidates: list[Candidate]) -> Iterator[_Finalist]:
-        for candidate, expr, status in zip(candidates, *_refitted(problem, final, candidates, refit), strict=True):
-            if np.isfinite(loss := float(final.total(evaluate(expr, final.data.columns)))):
-                length, reduced = describe(expr, final, problem.language)
-                shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
-                model = scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
-                score = early_score(candidate) if held_out else _penalised(criterion, final, loss, candidate.n_params)
-                # Its description length is that of the formula without its weak parameters, which is ranked instead.
-                stand_in = (
-                    pool.appraise(reduced, status, candidate.tree) if reduced and criterion == CRITERIA[0] else None
-                )
-                stand_in = stand_in if stand_in and stand_in.eligible else None
-                ranks = not stand_in and pool.domain.is_regular(expr)
-                sample = evaluate(expr, problem.working.data.columns)
-                yield _Finalist(model, length if criterion == CRITERIA[0] else score, ranks, stand_in, sample)
+        pairs = (
+            finals.fitted(candidates, None if by_length else favourites[:3]) if refit else {c: c for c in candidates}
+        )
+        for before, candidate in pairs.items():
+            expr, status = candidate.expr, candidate.status
+            length, reduced = describe(expr, final, problem.language, WORKING_ROWS)
+            if length == np.inf:
+                continue
+            shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
+            model = scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
+            if by_length:
+                score, charge = length, pool.charge(before)
+            else:
+                score = early_score(before) if held_out else _penalised(criterion, final, model.loss, before.n_params)
+                charge = 0
+            # Its description length is that of the formula without its weak parameters, which is ranked instead.
+            stand_in = pool.appraise(reduced, status, candidate.tree) if reduced and by_length else None
+            stand_in = stand_in if stand_in and stand_in.eligible else None
+            ranks = not stand_in and pool.domain.is_regular(expr)
+            yield _Finalist(model, score, charge, ranks, stand_in, evaluate(expr, problem.working.data.columns))
 
     finalists = list(judged(chosen))
     stand_ins = {skeleton(f.stand_in.expr): f.stand_in for f in finalists if f.stand_in}
@@ -84,6 +88,9 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
     finalists += judged([c for key, c in stand_ins.items() if key not in known])
     if not finalists:
         raise ValueError("no model that was tried is finite on every row")
+    # Those that are ahead of the law only through the data's units stay on the front, but are not ranked.
+    law = min(finalists, key=lambda f: (not f.ranks, f.score + f.charge))
+    finalists = [f._replace(ranks=f.ranks and f.score >= law.score) for f in finalists]
     finalists.sort(key=lambda f: (not f.ranks, round(f.score, 6), f.model.description_length, f.model.complexity))
     distinct = _distinct(finalists, problem.working)
     front: list[Model] = []
@@ -91,24 +98,6 @@ def select(pool: Pool, final: Objective, criterion: str, held_out: Objective | N
         if not front or (model.loss < front[-1].loss * (1 - 1e-9) and front[-1].loss > final.floor):
             front.append(model)
     return Selection(front, [f.model for f in distinct if f.ranks or f is distinct[0]][:KEPT])
-
-
-def _refitted(problem: Problem, final: Objective, chosen: list[Candidate], refit: bool) -> tuple[list[Expr], list[int]]:
-    expressions, statuses = [c.expr for c in chosen], [c.status for c in chosen]
-    if not refit or not chosen:
-        return expressions, statuses
-    effort = Effort(int(np.clip(1e6 / len(final.data), 6, 200)), 1e-13)
-    found = optimise(problem.fitter_for(final), encode(expressions), effort, problem.optimizers[-1:])
-
-    def with_neat_values(expr: Expr, values: np.ndarray, loss: float) -> Expr:
-        """In an exact fit, 2.2000000000000006 is 2.2."""
-        if loss <= final.floor:
-            neat = with_values(expr, [float(f"{value:.10g}") for value in values])
-            if final.total(evaluate(neat, final.data.columns)) <= 10 * loss + 1e-9 * final.floor:
-                return neat
-        return with_values(expr, values)
-
-    return list(map(with_neat_values, expressions, found.params, found.sse)), found.status.tolist()
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:

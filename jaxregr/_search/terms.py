@@ -5,8 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._terms import forms
-from .._terms.forms import Forms, Step
+from .._terms import transforms
+from .._terms.dictionary import Step
+from .._terms.forms import Forms
+from .._terms.polynomials import Polynomials
 from .._terms.subsets import MAX_ROWS
 from .pool import Pool
 from .problem import Problem
@@ -78,22 +80,33 @@ class TermSearch:
             sorted(likely[:_MAX_VARIABLES]) or everything[:_MAX_VARIABLES],
             data.whiten(np.ones(len(data))),
         )
-        plan = [(likely, 2000), (likely, 16_000)]
+        plan = [(likely, 2000), (likely, 16_000)][: len(likely)]  # one variable has too few terms for a second round
         if likely != everything and len(everything) <= _MAX_VARIABLES:
             plan.append((everything, 16_000))
         for level, (chosen, size) in enumerate(plan if everything else []):
             leaves = [problem.variables[i] for i in chosen]
             size = min(size, 1500 * len(leaves) ** 2)
-            found = Forms(leaves, data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], weights[:MAX_ROWS], size)
+            rows = data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], weights[:MAX_ROWS]
+            found = Forms(leaves, *rows, size)
             if level == 0:
                 yield from found.products(relative=False, max_terms=0)
                 yield from found.products(relative=True, max_terms=0)
             yield from found.products(relative=False, max_terms=3)
-            yield from found.sums(forms.IDENTITY, rich=False, max_terms=8)
-            for transform in (forms.IDENTITY, forms.SQUARE, forms.RECIPROCAL):
+            yield from found.sums(transforms.IDENTITY, rich=False, max_terms=8)
+            if level == 0:
+                centred = [problem.centred_variables[i] for i in chosen]
+                yield from Polynomials(centred, *rows).sums()
+                yield from Polynomials(centred, *rows).ratios()
+                yield from found.sums_of_shapes(centred)
+            for transform in (transforms.IDENTITY, transforms.SQUARE, transforms.RECIPROCAL):
                 yield from found.sums(transform, rich=True, max_terms=6)
             yield from found.ratios(max_terms=6)
             if level == 0:
                 yield from found.products(relative=True, max_terms=3)
-                for transform in (forms.INVERSE_SQUARE, forms.EXPONENTIAL, forms.SINE, forms.COSINE):
+                for transform in (
+                    transforms.INVERSE_SQUARE,
+                    transforms.EXPONENTIAL,
+                    transforms.SINE,
+                    transforms.COSINE,
+                ):
                     yield from found.sums(transform, rich=True, max_terms=4)

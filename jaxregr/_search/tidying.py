@@ -6,9 +6,9 @@ import numpy as np
 
 from .._core.exact import simple_forms
 from .._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
-from .._core.factoring import refactored
+from .._core.factoring import merged, refactored
 from .._core.operators import ADD, POW, SUB
-from .pool import Pool
+from .pool import Pool, front_of
 from .problem import Problem
 from .race import Proposal, propose
 
@@ -62,6 +62,7 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
             yield from ((rebuild(arg), 0) for arg in node.args if not is_number(arg) or node.op not in (ADD, SUB))
             if not is_number(node):
                 yield rebuild(parameter()), 0
+        yield from ((form, 0) for form in merged(expr))
     if (shorter := refactored(expr)) is not expr:
         yield shorter, 0
 
@@ -73,8 +74,8 @@ class Tidying:
     def propose(self, pool: Pool) -> Proposal | None:
         problem, language = self.problem, self.problem.language
         leaders = pool.leaders(5 if problem.max_size else 2)
-        front = pool.front() if problem.max_size or leaders[0].loss > problem.working.floor else pool.front()[-1:]
-        plain = pool.front([c for c in pool.members if c.plain])[-2:] if problem.is_open else []
+        front = front_of(pool.members)[0 if problem.max_size or leaders[0].loss > problem.working.floor else -1 :]
+        plain = front_of([c for c in pool.members if c.plain])[-2:] if problem.is_open else []
         waiting = [c for c in dict.fromkeys([*leaders, *plain, *front]) if "tidying" not in c.done]
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
         room = 0 if problem.max_size and problem.complexity else 40

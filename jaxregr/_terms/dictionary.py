@@ -18,6 +18,13 @@ _EXPONENTS |= {1.5: 7, -1.5: 7, 5: 7, -5: 8, 6: 8, 7: 9, 8: 10, 9: 11}
 _NODE_NATS = 1.3
 
 
+class Step(NamedTuple):
+    """What a search of terms has to propose, after a short stretch of work."""
+
+    formulas: list[Expr]
+    work: float  # in the fitter's units
+
+
 class Terms(NamedTuple):
     values: np.ndarray  # (terms, rows), float32
     nats: np.ndarray

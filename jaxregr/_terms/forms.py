@@ -7,15 +7,14 @@ A ratio of sums is linear once its denominator is multiplied out.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import Expr, call, constant, evaluate, parameter, substitute, sum_of
+from .._core.expression import Expr, call, constant, evaluate, parameter, sum_of
 from .._core.operators import CONSTANT, DIV, EXP, MUL, NEG
-from .._core.parser import parse
 from .dictionary import (
     Monomials,
+    Step,
     Terms,
     companions,
     compositions,
@@ -25,7 +24,9 @@ from .dictionary import (
     products,
     wrapped,
 )
+from .shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
 from .subsets import Regression, Subset
+from .transforms import IDENTITY, Transform
 
 _SHORTLIST = 8
 
@@ -46,35 +47,6 @@ _FACTORS = (
     ("arcsin(u)", 5, 0.08, (1,), ()),
     ("arctan(u)", 5, 0.05, (1,), (1,)),
 )
-
-
-class Transform(NamedTuple):
-    """y is `inverse` of a sum s. Near y, an error in `forward(y)` is `slope(y)` times the error in y."""
-
-    inverse: str
-    forward: Callable[[np.ndarray], np.ndarray]
-    slope: Callable[[np.ndarray], np.ndarray]
-    applies: Callable[[np.ndarray], bool]
-
-
-def _one_sign(y: np.ndarray) -> bool:
-    return bool(np.mean(y > 0) > 0.9)
-
-
-IDENTITY = Transform("s", lambda y: y, np.ones_like, lambda y: True)
-SQUARE = Transform("sqrt(s)", np.square, lambda y: np.abs(y) + 0.05 * y.std(), _one_sign)
-RECIPROCAL = Transform("1/s", np.reciprocal, lambda y: y**-2, lambda y: True)
-INVERSE_SQUARE = Transform("1/sqrt(s)", lambda y: y**-2, lambda y: y**-3, _one_sign)
-EXPONENTIAL = Transform("log(s)", np.exp, np.exp, lambda y: bool(np.abs(y).max() < 80))
-SINE = Transform("arcsin(s)", np.sin, lambda y: np.abs(np.cos(y)) + 0.05, lambda y: bool(np.abs(y).max() < 1.6))
-COSINE = Transform(
-    "arccos(s)", np.cos, lambda y: np.abs(np.sin(y)) + 0.05, lambda y: bool(np.all(np.abs(y - 1.57) < 1.6))
-)
-
-
-class Step(NamedTuple):
-    formulas: list[Expr]
-    work: float  # in the fitter's units
 
 
 class Forms:
@@ -116,21 +88,29 @@ class Forms:
         return terms
 
     def sums(self, transform: Transform, rich: bool, max_terms: int) -> Iterator[Step]:
-        with np.errstate(all="ignore"):
-            target, weights = transform.forward(self.y), self.weights / np.abs(transform.slope(self.y))
-        usable = np.isfinite(target) & np.isfinite(weights)
-        if not transform.applies(self.y) or usable.mean() < 0.8:
+        if transform.applies(self.y):
+            yield from self._sums_of(self.summands(rich), transform, max_terms)
+
+    def sums_of_shapes(self, centred: Sequence[Expr]) -> Iterator[Step]:
+        """Decays, peaks, steps or waves on a baseline. Each kind goes alone, lest it mimic another's grid error."""
+        plain = self._monomials.first(4 * len(self.leaves))
+        baseline = join(plain.terms, on_grids([DECAY], centred, self.columns))
+        for shape in (DECAY, HYPERBOLA, POWER, *((*LOCAL, WAVE) if len(centred) <= 2 else ())):
+            terms = on_grids([shape], self.leaves if shape == POWER else centred, self.columns)
+            if len(centred) > 1 and shape in (DECAY, HYPERBOLA, POWER):
+                terms = join(terms, products(plain, terms, 3000).terms)
+            yield from self._sums_of(join(baseline if shape in LOCAL else plain.terms, terms), IDENTITY, 4)
+
+    def _sums_of(self, terms: Terms, transform: Transform, max_terms: int) -> Iterator[Step]:
+        if (target := transform.target(self.y, self.weights)) is None:
             return
-        terms, inverse = self.summands(rich), parse(transform.inverse, ["s"])
-        regression = Regression(
-            terms, np.ones((1, len(target))), np.where(usable, target, 0), np.where(usable, weights, 0)
-        )
+        regression = Regression(terms, np.ones((1, len(self.y))), *target)
 
         def write(subset: Subset) -> Iterator[Expr]:
             level, *slopes = regression.coefficients(subset)
             parts = self._in_true_units(regression, subset, np.array(slopes))
             for total in (sum_of(parts), sum_of([*parts, parameter(float(level))])):
-                yield substitute(inverse, [total])
+                yield transform.undone(total)
 
         yield from self._steps(regression, max_terms, write)
 

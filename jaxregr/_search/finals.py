@@ -1,0 +1,82 @@
+"""Fits the pool's best to all the rows, at a cost that many rows do not multiply."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._core.expression import Expr, evaluate, with_values
+from .._core.programs import encode
+from .._fitting.engine import Effort, Fitter
+from .._fitting.solution import Status
+from .._models.objective import Objective
+from .pool import Candidate, Pool, front_of
+from .race import optimise
+
+_SAMPLE_ROWS = 4096
+_TOLERANCE = 1e-13
+
+_Fits = dict[Candidate, Candidate]  # from a member of the pool to its fit to other rows
+
+
+class Finals:
+    def __init__(self, pool: Pool, objective: Objective) -> None:
+        self.pool, self.objective, self._rows = pool, objective, len(objective.data)
+        self._narrows = self._rows > 2 * _SAMPLE_ROWS
+        self._most_nodes = 200 + 4e7 / self._rows  # among all the models that are fitted to many rows
+        self._fitter = pool.problem.fitter_for(objective)
+
+    def seconds(self, favourites: int) -> float:
+        """About how long fitting and scoring will take, on the hardware of docs/benchmarks.md."""
+        members = sorted(self.pool.members, key=lambda c: c.rough_length)
+        nodes = sum(c.nodes for c in {*members[:favourites], *front_of(members)})
+        on_all = 2e-8 * self._rows * min(nodes, self._most_nodes) * self._narrows
+        on_sample = 4.5e-8 * nodes * (_SAMPLE_ROWS if self._narrows else self._rows)
+        return 0.1 + 1.2e-4 * nodes + on_sample + on_all + 3 * self._fitter.outgrows_usual_kernel
+
+    def fitted(self, chosen: list[Candidate], wanted: list[Candidate] | None) -> _Fits:
+        """Those that are worth it, and any that are `wanted`, with the parameters and loss of all the rows."""
+        fits = {c: c for c in chosen}
+        if not self._narrows:
+            return self._refit(fits, self.objective, self._fitter, int(np.clip(2e5 / self._rows, 25, 200)))
+        sample = self.objective.on_rows(np.random.default_rng(0).choice(self._rows, _SAMPLE_ROWS, replace=False))
+        fits = self._affordable(self._refit(fits, sample, self.pool.problem.fitter_for(sample), 25), wanted or [])
+        fits = self._refit(fits, self.objective, self._fitter, 3)
+        unfinished = {c: fits[c] for c in self._ranked(fits)[:2] if fits[c].status == Status.MAX_ITER}
+        return fits | self._refit(unfinished, self.objective, self._fitter, 6)
+
+    def _ranked(self, fits: _Fits) -> list[Candidate]:
+        return sorted(fits, key=lambda c: (not c.regular, fits[c].rough_length + self.pool.charge(c)))
+
+    def _affordable(self, fits: _Fits, wanted: list[Candidate]) -> _Fits:
+        """The leaders, then the front by what each step gains for its size, then the rest."""
+        origins, ranked = {fit: c for c, fit in fits.items()}, self._ranked(fits)
+        front = front_of(list(origins))
+        gains = {origins[b]: math.log(a.loss / b.loss) / b.nodes for a, b in itertools.pairwise(front)}
+        steps = [c for c in sorted(gains, key=gains.__getitem__, reverse=True) if gains[c] * _SAMPLE_ROWS > 0.3]
+        first = [*ranked[:3], *(c for c in wanted if c in fits), *map(origins.__getitem__, front[:1])]
+        ordered = list(dict.fromkeys([*first, *steps, *ranked]))
+        count = np.searchsorted(np.cumsum([c.nodes for c in ordered]), self._most_nodes)
+        return {c: fits[c] for c in [*first, *ordered[:count]]}
+
+    def _refit(self, fits: _Fits, objective: Objective, fitter: Fitter, max_iter: int) -> _Fits:
+        if not fits:
+            return {}
+        programs, optimizers = encode(fit.expr for fit in fits.values()), self.pool.problem.optimizers[-1:]
+        found, refitted = optimise(fitter, programs, Effort(max_iter, _TOLERANCE), optimizers), {}
+        for c, values, loss, status in zip(fits, found.params, found.sse.tolist(), found.status.tolist(), strict=True):
+            if math.isfinite(loss):
+                expr, loss = _with_neat_values(c.expr, values, loss, objective), max(loss, objective.floor)
+                rough = self.pool.rough_length(expr, loss, objective)
+                refitted[c] = replace(c, expr=expr, loss=loss, status=status, rough_length=rough)
+        return refitted
+
+
+def _with_neat_values(expr: Expr, values: np.ndarray, loss: float, objective: Objective) -> Expr:
+    """In an exact fit, 2.2000000000000006 is 2.2."""
+    if loss <= objective.floor:
+        neat = with_values(expr, [float(f"{value:.10g}") for value in values])
+        if objective.total(evaluate(neat, objective.data.columns)) <= 10 * loss + 1e-9 * objective.floor:
+            return neat
+    return with_values(expr, values)
