@@ -1,9 +1,11 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,6 +16,7 @@ import jaxregr as jr
 from jaxregr._core.parser import parse
 from jaxregr._core.programs import encode
 from jaxregr._fitting import engine, placement
+from jaxregr._search import sweep
 
 X = np.linspace(0.5, 3, 40)
 Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X)
@@ -53,6 +56,29 @@ def test_a_search_killed_during_a_write_resumes_to_the_same_result(options, writ
     assert killed.returncode == -signal.SIGKILL
     assert len(json.loads((tmp_path / "progress.json").read_text())["pool"]) > 20
     assert outcome(jr.search(X, Y, checkpoint=path, **options)) == outcome(jr.search(X, Y, **options))
+
+
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    x = np.arange(1, 21) / 4
+    y, path = (
+        np.round(np.sin(2 * x) + x, 3),
+        shutil.copy(Path(__file__).parent / "samples/checkpoint_v1.json", tmp_path),
+    )
+    assert jr.search(x, y, "arithmetic", 5, budget=0, checkpoint=path).coverage.complete_size > 1
+    resumed, whole = jr.search(x, y, "arithmetic", 5, checkpoint=path), jr.search(x, y, "arithmetic", 5)
+    assert resumed.coverage.sizes == whole.coverage.sizes
+    assert [model.sse for model in resumed.front] == pytest.approx([model.sse for model in whole.front])
+
+
+def test_a_sweep_resumes_on_a_device_with_another_batch(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sweep, "batch_size", lambda problem: 100)
+        begun = jr.search(X, Y, "arithmetic", 7, budget=250, checkpoint=tmp_path / "progress.json")
+    assert not begun.coverage[-1].complete
+    resumed = jr.search(X, Y, "arithmetic", 7, checkpoint=tmp_path / "progress.json")
+    assert sum(size.distinct for size in resumed.coverage) == len(
+        list(jr.superpositions("arithmetic", 7, distinct=True))
+    )
 
 
 def test_a_checkpoint_of_other_data_or_settings_is_refused_and_kept(tmp_path):

@@ -8,7 +8,13 @@ from oracles import by_numpy, printed_nodes
 from scipy.special import erf
 
 import jaxregr as jr
+from jaxregr._core.data import prepare
+from jaxregr._core.expression import with_values
+from jaxregr._core.parser import parse
+from jaxregr._models.description import Language
+from jaxregr._models.objective import Objective
 from jaxregr._search.race import Race
+from jaxregr._search.units import unit_charge
 
 X = np.linspace(0.5, 4, 60)
 NOISE = np.random.default_rng(3).normal(size=60)
@@ -106,6 +112,7 @@ def test_each_complexity_can_be_the_axis(measure, expected):
         (lambda a, b, c: a + b * np.sin(c), "b*sin(c) + a"),
         (lambda a, b, c: np.sqrt(a**2 + c**2), "sqrt(a**2 + c**2)"),
         (lambda a, b, c: a * np.exp(-b / c), "a*exp(-b/c)"),
+        (lambda a, b, c: c * a**b, "c*a**b"),
     ],
 )
 def test_exact_laws_of_several_variables_come_out_tidy(law, formula, rng):
@@ -130,6 +137,51 @@ def test_units_do_not_change_the_law(offset, x_unit, y_unit):
     assert "exp(" in best.formula or "**" in best.formula
     assert len(best.params) <= 3
     assert np.abs(by_numpy(best.formula, x=x) / y_unit - y).max() < 0.003
+
+
+@pytest.mark.parametrize(
+    ("formula", "coincidence"),
+    [
+        ("a*x + b", False),
+        ("a*log(x) + b", False),
+        ("a*abs(x + b)**c", False),
+        ("a*exp(b*(x - 2000))", False),
+        ("a*x/(b + x)", False),
+        ("a*log(x)", True),
+        ("(x + 4)**3", True),
+        ("a*cos(x) + b", True),
+        ("a*x + 12", True),
+        ("a/(x**b + 1)", True),
+    ],
+)
+def test_only_formulas_that_change_with_the_units_are_charged(formula, coincidence):
+    expr, objective = with_values(parse(formula, ["x"]), [1.3, -0.07, 1.9]), Objective(prepare(X, X))
+    assert (unit_charge(expr, objective, 0.01, Language()) > 0) == coincidence
+
+
+def test_a_coincidence_of_units_does_not_beat_the_line():
+    x = np.linspace(0.1, 2, 24)
+    y = 62 + 70 * x + 11 * NOISE[:24]
+    results = [jr.search(unit * x, y / unit, budget=1200) for unit in (1, 3.7)]
+    assert [result.best.template for result in results] == ["c0*x + c1"] * 2
+
+
+def test_overlapping_peaks():
+    x = np.linspace(0, 9, 150)
+    best = jr.search(x, 3.3 * np.exp(-1.1 * (x - 3.4) ** 2) + 2.1 * np.exp(-0.63 * (x - 5.2) ** 2) + 0.37).best
+    assert sorted(np.abs(best.params)) == pytest.approx([0.37, 0.63, 1.1, 2.1, 3.3, 3.4, 5.2])
+
+
+def test_terms_that_nearly_cancel(rng):
+    a, b = rng.uniform(300, 500, (2, 200))
+    best = jr.search({"a": a, "b": b}, 3.1e-8 * (a**4 - b**4) + 2.7 * (a - b)).best
+    assert best.predict({"a": [10], "b": [2000]}) == pytest.approx(3.1e-8 * (1e4 - 16e12) - 2.7 * 1990)
+
+
+def test_a_factor_that_two_terms_share_is_written_once(rng):
+    a, b, t = rng.uniform(1, 5, (3, 200))
+    best = jr.search({"a": a, "b": b, "t": t}, a + (b - a) * np.exp(-0.43 * t)).best
+    assert best.formula == "(b - a)*exp(-0.43*t) + a"
 
 
 def test_years():

@@ -212,9 +212,20 @@ def _exponential(argument: Sum) -> Sum:
             factors.append(_of_number(Number(math.exp(term.coefficient.value), True)))
         elif logged := _lone_call(term, LOG):
             factors.append(_power(logged, term.coefficient))
+        elif len(argument.terms) == 1 and (power := _as_power(term)):
+            factors.append(power)
         else:
             kept.append(term)
     return _multiply(*factors, *([_of_base(Call(EXP, (Sum(tuple(kept)),)))] if kept else []))
+
+
+def _as_power(term: Term) -> Sum | None:
+    """exp(b·log a) is a**b."""
+    for i, factor in enumerate(term.factors):
+        if base := _lone_call(Term(ONE, (factor,)), LOG):
+            exponent = _multiply(Sum((Term(term.coefficient, term.factors[:i] + term.factors[i + 1 :]),)))
+            return _of_base(Call(POW, (base, exponent)))
+    return None
 
 
 def _wave(op: Operator, argument: Sum) -> Sum:

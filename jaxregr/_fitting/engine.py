@@ -179,7 +179,8 @@ class Fitter:
             operators = _COMMON + tuple(sorted(set(operators) - set(_COMMON), key=lambda op: op.name))
             banks = Banks(*(_next_size(n, least, 4) for n, least in zip(needed, SMALLEST_BANKS, strict=True)))
             table_shape = (_next_size(-(-rows // BLOCK) * (n_variables + 2), _USUAL_TABLE, 8), BLOCK)
-            n_programs, n_jobs = 256, 2048
+            # Float32 screens large batches, where long calls leave the host less to do.
+            n_programs, n_jobs = (1024, 8192) if effort.dtype is np.float32 else (256, 2048)
         optimizer = None if effort.optimizer == GAUSS_NEWTON else effort.optimizer
         where = placement.unrolled, placement.devices
         return Bucket(operators, banks, self.loss, optimizer, effort.dtype, table_shape, n_programs, n_jobs, *where)

@@ -20,6 +20,8 @@ _NUMBER = {
     )
     for mark, groups in ((".", ","), (",", "."))
 }
+_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*(?:e[-+]?[0-9]+)?")
+_COMMENT, _LATE_COMMENT = re.compile(r"\s*(#(?!N/A|DIV|VALUE|NUM|REF)|%|//)+\s*"), re.compile(r'\s+# [^"\t;,]*$')
 _TYPOGRAPHY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\ufeff": "", "\u200b": ""}
 )
@@ -87,6 +89,8 @@ class Sheet:
         def number(row: Row) -> float:
             if not isinstance(cell := row.cell(position), str):
                 return cell
+            if self.decimal == "." and _PLAIN.fullmatch(cell):  # for speed alone
+                return float(cell)
             if self.decimal and _NUMBER[self.decimal].fullmatch(cell):
                 return float(re.sub(rf"[^-+\deE{self.decimal}]", "", cell.lower().replace("d", "e")).replace(",", "."))
             if re.fullmatch(r"[-+]?\d+", cell, re.ASCII):
@@ -130,10 +134,10 @@ def read_sheet(path: str, wanted: Sequence[str] = (), decimal: str | None = None
 
 def _text_rows(text: str, delimiter: str) -> list[Row]:
     lines = io.StringIO(text, newline=None).read().split("\n")
-    comments = {i: re.match(r"\s*(#(?!N/A|DIV|VALUE|NUM|REF)|%|//)+\s*", line) for i, line in enumerate(lines)}
+    comments = list(map(_COMMENT.match, lines))
     lines = [
-        line[match.end() :].replace('"', "") if (match := comments[i]) else re.sub(r'\s+# [^"\t;,]*$', "", line)
-        for i, line in enumerate(lines)
+        line[match.end() :].replace('"', "") if match else _LATE_COMMENT.sub("", line) if "#" in line else line
+        for line, match in zip(lines, comments, strict=True)
     ]
     lines = [" ".join(line.split()) if delimiter == " " else line for line in lines]
     reader = csv.reader((line + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)

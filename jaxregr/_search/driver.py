@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._core.expression import Expr, call, parameter, sum_of, with_values
+from .._core.expression import Expr, call, evaluate, parameter, sum_of, with_values
 from .._core.operators import MUL
 from .._core.primitives import has_free_constant
 from .._core.printer import to_text
@@ -16,7 +16,7 @@ from .._fitting.solution import Status
 from .._io.scores import AddScores
 from .growth import Growth
 from .pipeline import Hosts, screened_ahead
-from .pool import Pool
+from .pool import Candidate, Pool
 from .problem import Problem
 from .race import Proposal, Race, propose
 from .sweep import Sweep
@@ -55,6 +55,7 @@ class Driver:
         """Returns why it ended."""
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
+        self.sweep.prepare()
         simplest = self._admit_simplest() if self.steps == 0 else []
         ahead = screened_ahead(self.sweep, self.pool, self._hosts) if problem.max_size else None
         try:
@@ -134,17 +135,19 @@ class Driver:
         best = self.pool.leaders(1)[0]
         if not best.eligible or best.length is None:
             return None
-        # A long formula may be exact only as a series is, and have a short equivalent: the longer, the more patience.
-        patience = 30 * (best.nodes - 5) * max(1, best.nodes / 20) ** 3
-        if (
-            best.loss <= working.floor
-            and self.work >= patience
-            and best.n_params < len(working.data) - 1 + (best.nodes == 1)
-        ):
+        spare_rows = best.n_params < len(working.data) - 1 or best.nodes == 1
+        if best.loss <= working.floor and spare_rows and self.work >= self._patience(best):
             return "exact"
         # Even with no error at all, an untried tree costs this much to write down.
         unbeatable = working.neg_log_likelihood(working.floor) + (swept + 1) * np.log(3)
         return "settled" if best.length < unbeatable else None
+
+    def _patience(self, exact: Candidate) -> float:
+        """A long formula may be exact only as a series is, with the law still to find. A series only just reaches
+        the floor, where a law goes far below it."""
+        working = self.problem.working
+        barely = working.total(evaluate(exact.expr, working.data.columns)) > 1e-5 * working.floor
+        return 30 * (exact.nodes - 5) * max(1, exact.nodes / 20) ** 3 * (12 if barely and exact.nodes > 18 else 1)
 
     def best_so_far(self) -> str:
         # Only what is already known is used, since showing progress must not count as work.

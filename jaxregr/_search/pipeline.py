@@ -14,7 +14,8 @@ from .pool import Pool
 from .race import Race, Standing
 from .sweep import Sweep
 
-_ROUNDS_AHEAD = 3
+# Threads often wait their turn for the GIL, so it takes several to keep the cores or a device fed.
+_SCREENERS, _ROUNDS_AHEAD = 3, 5
 
 
 class Hosts(NamedTuple):
@@ -64,7 +65,7 @@ def screened_ahead(sweep: Sweep, pool: Pool, hosts: Hosts) -> Generator[Race, No
             race.screen()
         return races
 
-    enumerator, screeners, rounds = ThreadPoolExecutor(1), ThreadPoolExecutor(2), deque[Future]()
+    enumerator, screeners, rounds = ThreadPoolExecutor(1), ThreadPoolExecutor(_SCREENERS), deque[Future]()
     try:
         while True:
             while len(rounds) < _ROUNDS_AHEAD:

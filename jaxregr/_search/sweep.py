@@ -9,6 +9,7 @@ import numpy as np
 from .._core.expression import Expr, call, evaluate, parameter
 from .._core.operators import ADD, MUL
 from .._core.primitives import PARAMETRIC, has_free_constant
+from .._core.programs import encode
 from .._fitting.engine import BLOCK, Effort, Fitter, Meter, suits_float32
 from .._fitting.placement import has_accelerator
 from .._generation.enumeration import enumeration_of, practical_size, tree_counts
@@ -20,6 +21,7 @@ from .problem import Problem
 from .race import Proposal, Screening, Standing
 
 ENUMERATION_WORK = 300  # for each tree, in the fitter's units
+_REPAYS_FLOAT32 = 200_000  # trees: it is twice as fast on a CPU, but takes a second compilation
 
 
 def starts_for(n_params: np.ndarray, generated: int, exhaustive: bool) -> np.ndarray:
@@ -28,13 +30,19 @@ def starts_for(n_params: np.ndarray, generated: int, exhaustive: bool) -> np.nda
     return np.clip(draws * n_params, 4, 16) * (4 if exhaustive and generated < 3000 else 1)
 
 
+def batch_size(problem: Problem) -> int:
+    """Short steps keep to a time limit and share the budget evenly; long ones keep the cores or a device busy."""
+    if has_accelerator():
+        return 2**15
+    return 512 if problem.max_size is None else 8192 if has_free_constant(problem.primitives) else 2048
+
+
 class Sweep:
     def __init__(self, problem: Problem, scores: AddScores | None = None) -> None:
         self.problem, self.coverage, self._scores = problem, Coverage(), scores
-        self.finished = 0  # proposals; a resumed search skips that many
+        self.finished = 0  # proposals
         self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
-        # Short steps keep to a time limit and share the budget evenly; long ones keep a device busy.
-        self._batch = 2**15 if has_accelerator() else 2048 if problem.max_size else 512
+        self._batch = batch_size(problem)
         self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
@@ -46,20 +54,25 @@ class Sweep:
                 self._normalise()
         self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
         self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
-        self._proposals = self._remaining()
+        self._proposals = itertools.starmap(self._proposal, self._batches())
+
+    def prepare(self) -> None:
+        """Begin to compile what the large sizes will need, while the small ones are fitted."""
+        if self.problem.max_size and self._counts[-1] > _REPAYS_FLOAT32 and not has_accelerator():
+            effort = Effort(1, 1, self.fitter.screening_dtype, BLOCK, self.problem.optimizers[0])
+            self.fitter.prepare(encode([parameter()]), effort)
 
     def propose(self, pool: Pool) -> Proposal | None:
         return next(self._proposals, None)
 
-    def _remaining(self) -> Iterator[Proposal]:
-        yield from itertools.starmap(self._proposal, itertools.islice(self._batches(), self.finished, None))
-
     def _batches(self) -> Iterator[tuple[np.ndarray, bool]]:
-        """Trees of one size, and whether they are its last."""
-        for size in range(1, self._largest + 1):
+        """Trees of one size, and whether they are its last. A resumed search may have another device, and so
+        another size of batch: it goes on from the trees that were covered."""
+        covered = [record.distinct for record in self.coverage.sizes] + [0] * self._largest
+        for size, skipped in zip(range(1, self._largest + 1), covered, strict=False):
             waiting = np.zeros((0, size), np.int16)
             for chunk in self._enumeration.chunks(size):
-                waiting = np.concatenate([waiting, chunk.rows])
+                waiting, skipped = np.concatenate([waiting, chunk.rows[skipped:]]), max(skipped - len(chunk.rows), 0)
                 while len(waiting) > self._batch:
                     yield waiting[: self._batch], False
                     waiting = waiting[self._batch :]
@@ -107,8 +120,7 @@ class Sweep:
                 trees = [str(alphabet.tree(row, names)) for row in rows]
                 self._scores(size, trees, programs.n_params, np.where(standing.fitted, at_best.sse, np.inf))
 
-        # Float32 is twice as fast on a CPU, but must repay a second compilation.
-        large = generated > 20_000 and (self._counts[-1] > 200_000 if problem.max_size else has_accelerator())
+        large = generated > 20_000 and (self._counts[-1] > _REPAYS_FLOAT32 if problem.max_size else has_accelerator())
         few = generated < (600 if problem.max_size else 100)
         return Proposal(
             programs,

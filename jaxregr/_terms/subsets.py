@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.expression import Expr
+from .._fitting.placement import has_accelerator
 from .._generation.equivalence import hash_rows
 from .dictionary import Terms
 
@@ -148,7 +149,9 @@ class Regression:
     ) -> list[Subset]:
         """Each subset with each of its `keep` best partners among the first `limit` terms; or the `overall` best."""
         depth = 2 if len(subsets[0]) < 2 else 4 if len(subsets[0]) < 4 else MAX_TERMS
-        batch, blocks = _VECTORS // depth, self._blocks[: None if limit is None else -(-limit // _BLOCK)]
+        # All pairs are enough work to fill an accelerator, if they go in few calls.
+        batch = _BLOCK // 2 if limit and has_accelerator() else _VECTORS // depth
+        blocks = self._blocks[: None if limit is None else -(-limit // _BLOCK)]
         found: list[tuple[float, Subset]] = []
         for begin in range(0, len(subsets), batch):
             part = subsets[begin : begin + batch]
@@ -161,7 +164,7 @@ class Regression:
             results = jax.device_get([_best_partners(*block, on_device, remaining) for block in blocks[first:]])
             scores, places = (np.hstack(arrays) for arrays in zip(*results, strict=True))
             places = places + first * _BLOCK + _GROUP * np.arange(places.shape[1])
-            self.work += len(results) * _BLOCK * _VECTORS * (self._width + 64) / 2000
+            self.work += len(results) * _BLOCK * max(_VECTORS, depth * len(part)) * (self._width + 64) / 2000
             for subset, row, partners in zip(part, scores, places, strict=False):
                 handicap = np.exp(2 * self._nats[list(subset)].sum() / self.rows)
                 for group in np.argsort(row)[:keep]:
