@@ -10,7 +10,7 @@ from ._fitting.solution import Solution, Status
 from ._generation.superpositions import superpositions
 from ._loading import load
 from ._models.model import Model
-from ._models.tables import compare
+from ._models.reports import compare
 from ._regression.basis import find_basis
 from ._regression.linear import fit_basis, fit_linear, fit_polynomial
 from ._regression.many import fit_many
@@ -22,7 +22,7 @@ from ._search.search import search
 if TYPE_CHECKING:
     from ._estimator import SymbolicRegressor as SymbolicRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Model",
     "Primitive",

@@ -38,7 +38,7 @@ def test_examples_in_the_manual_run(page, tmp_path, monkeypatch):
 
 def test_the_interface_page_lists_every_public_name():
     page = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
-    members = [name for kind in (jr.Model, jr.SearchResult) for name in vars(kind) if not name.startswith("_")]
+    members = [name for kind in (jr.Model, jr.SearchResult) for name in dir(kind) if not name.startswith("_")]
     assert [name for name in [*jr.__all__, *members] if not re.search(rf"`(jr\.)?{name}\b", page)] == []
 
 

@@ -1,19 +1,14 @@
 """What users pass as X, y and sigma, checked and held as float64 columns."""
 
-import keyword
-import re
-import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from .operators import FUNCTIONS
-
-Variables = dict[str, Hashable]
+from .checks import numbers, require_finite
+from .names import Variables, identifiers
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +100,7 @@ def prepare(X: Any, y: Any, sigma: Any = None, dropna: bool = False, covariance:
         if len(bad := np.flatnonzero(labelled[-1][1] <= 0)):
             raise ValueError(f"sigma must be positive, but is {labelled[-1][1][bad[0]]} at row {bad[0]}")
         sigma = sigma[keep] if sigma.ndim == 1 else _cholesky(sigma[keep][:, keep])
-    return Dataset(columns[:, keep], y[keep], sigma, _identifiers(keys), layout)
+    return Dataset(columns[:, keep], y[keep], sigma, identifiers(keys), layout)
 
 
 def columns_for(X: Any, variables: Variables, used: set[int]) -> np.ndarray:
@@ -132,43 +127,6 @@ def keys_in(X: Any, variables: Variables, used: set[int]) -> dict[int, Hashable]
         name, key = missing[0]
         raise ValueError(f"X has no column {key if isinstance(key, str) else name!r}; it has {list(X)}")
     return keys
-
-
-def numbers(values: Any, label: str, copy: bool = True) -> np.ndarray:
-    """In float64; missing values become NaN. A copy has each column contiguous."""
-    if hasattr(values, "toarray"):
-        raise TypeError(f"{label} is a sparse matrix; pass {label}.toarray()")
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind in "cMm":
-            raise TypeError(f"it holds {array.dtype} values")
-        if array.dtype == object and hasattr(values, "to_numpy"):
-            array = values.to_numpy(np.float64, na_value=np.nan)
-        array = np.array(array, np.float64, copy=copy or None, order="F" if copy else "K")
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{label} must hold real numbers: {error}") from None
-    masked = hasattr(values, "mask") and np.ma.is_masked(values)  # np.ma is slow to import
-    return np.where(np.ma.getmaskarray(values), np.nan, array) if masked else array
-
-
-def require_finite(values: np.ndarray, label: str, advice: str = "") -> None:
-    if not np.isfinite(values).all():
-        row = int(np.argmin(np.isfinite(values)))
-        raise ValueError(f"{label} is {values[row]} at row {row}{advice}")
-
-
-def require_count(value: Any, label: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{label} must be a whole number, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{label} must be at least {least}, not {value}")
-    return int(value)
-
-
-def require_between(value: Any, label: str, low: float, high: float) -> float:
-    if not isinstance(value, Real) or not low < float(value) < high:
-        raise ValueError(f"{label} must be a number above {low} and below {high}, not {value!r}")
-    return float(value)
 
 
 def _is_named(X: Any) -> bool:
@@ -230,25 +188,3 @@ def _cholesky(covariance: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError:
         raise ValueError("sigma, as a covariance matrix, must be positive definite") from None
-
-
-def usable_name(name: Any) -> bool:
-    """Python normalises identifiers, so one that this would change could not be looked up."""
-    plain = isinstance(name, str) and name.isidentifier() and unicodedata.normalize("NFKC", name) == name
-    return plain and not keyword.iskeyword(name) and name not in FUNCTIONS and name not in ("pi", "__debug__")
-
-
-def _identifiers(keys: list[Hashable]) -> Variables:
-    taken, variables = {key for key in keys if usable_name(key)}, {}
-    for position, key in enumerate(keys, 1):
-        name = str(key)
-        if not usable_name(key):
-            text = unicodedata.normalize("NFKC", key) if isinstance(key, str) else ""
-            name = re.sub("_+", "_", "".join(c if f"a{c}".isidentifier() else "_" for c in text)).strip("_")
-            name = name or ("x" if len(keys) == 1 else f"x{position}")
-            name = name if name.isidentifier() else f"x_{name}"
-            while name in taken or not usable_name(name):
-                name += "_"
-            taken.add(name)
-        variables[name] = key
-    return variables

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from numbers import Integral
 
-from .data import require_between
+from .checks import require_between
 from .expression import Expr, nodes, parameters, variable, with_names
 from .operators import PARAMETER, VARIABLE
 from .primitives import NAMED, Primitive

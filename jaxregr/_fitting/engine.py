@@ -10,14 +10,15 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._core import operators as ops
-from .._core.programs import BANK, CONSTANTS, RESULTS, Programs, relocate
+from .._core.programs import Programs
 from .first_order import GAUSS_NEWTON
 from .interpreter import Banks, Program
 from .kernel import Bucket, Jobs, Settings, compiled
 from .losses import Loss, squared
+from .packing import link, padded_to, split_jobs
 from .placement import Placement, current_placement
 from .solution import Solution, Status
-from .starts import analyse, hints_for
+from .starts import hints_for
 
 BLOCK = 64
 MAX_PARAMS = 256
@@ -26,7 +27,6 @@ _COMMON = tuple(ops.BUILT_IN[name] for name in ("identity", "+", "-", "*", "/", 
 _COMMON += tuple(map(ops.BUILT_IN.__getitem__, ("exp", "log", "sin", "cos", "tanh", "cosh", "atan", "asin", "acos")))
 SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
 _USUAL_TABLE = 2**14  # blocks of data: room for 350,000 rows of one variable with no further compilation
-_WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
 
 
 class Effort(NamedTuple):
@@ -74,13 +74,6 @@ def _next_size(needed: int, smallest: int, factor: int) -> int:
     while smallest < needed:
         smallest *= factor
     return smallest
-
-
-def _padded(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float = 0) -> np.ndarray:
-    result = np.full(shape, fill, dtype) if fill else np.zeros(shape, dtype)  # whose untouched pages cost nothing
-    overlap = tuple(slice(min(pair)) for pair in zip(array.shape, shape, strict=True))
-    result[overlap] = array[overlap]
-    return result
 
 
 @dataclass
@@ -194,7 +187,7 @@ class Fitter:
             blocks = data.reshape(len(data), -1, block).swapaxes(0, 1).reshape(-1, block)
             everywhere = NamedSharding(Mesh(np.array(bucket.devices), ("jobs",)), PartitionSpec())
             with jax.enable_x64(bucket.dtype is np.float64):
-                self._tables[key] = jax.device_put(_padded(blocks, bucket.table_shape, bucket.dtype), everywhere)
+                self._tables[key] = jax.device_put(padded_to(blocks, bucket.table_shape, bucket.dtype), everywhere)
         return self._tables[key]
 
     def _run(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
@@ -207,7 +200,7 @@ class Fitter:
     def _call_kernel(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
         bucket, rows = self._bucket(programs, effort, placement), self._rows(effort)
         kernel, table = compiled(bucket), self._table(bucket, rows)
-        linked, order = _link(programs, bucket)
+        linked, order = link(programs, bucket)
         counts = np.array([len(self._data) - 2, -(-rows // bucket.table_shape[1]), effort.max_iter], np.int32)
         reals = [effort.tolerance, np.linalg.norm(self._data[-2, :rows]), *np.concatenate(self._hints)]
         settings = Settings(counts, np.array(reals, bucket.dtype))
@@ -220,59 +213,21 @@ class Fitter:
             # Linear parameters are solved for, so they need no draw.
             start[np.isnan(start) & (np.arange(start.shape[1]) < linked.n_linear[owner, None])] = 0
             padded = Jobs(
-                _padded(owner - owner[0], (capacity,), np.int32, -1),
-                _padded(start, (capacity, bucket.banks.params), bucket.dtype),
-                _padded(jobs.seed[part], (capacity,), np.uint32),
+                padded_to(owner - owner[0], (capacity,), np.int32, -1),
+                padded_to(start, (capacity, bucket.banks.params), bucket.dtype),
+                padded_to(jobs.seed[part], (capacity,), np.uint32),
             )
-            fields = [_padded(field[own], (bucket.n_programs, *field.shape[1:]), field.dtype) for field in linked]
+            fields = [padded_to(field[own], (bucket.n_programs, *field.shape[1:]), field.dtype) for field in linked]
             with jax.enable_x64(bucket.dtype is np.float64):
                 result, _ = kernel.result()(padded, Program(*fields), table, settings)
                 params, *rest = (np.asarray(field)[:size] for field in result)
-            np.put_along_axis(start, order[owner], _padded(params, start.shape, float), axis=1)
+            np.put_along_axis(start, order[owner], padded_to(params, start.shape, float), axis=1)
             return Solution(start, *rest)
 
         work = self._costs(programs, effort)[jobs.owner] * min(effort.max_iter + 2, 12 + effort.max_iter // 4)
-        parts = _split(jobs.owner, None if bucket.unrolled else work, bucket.n_programs, capacity, placement.threads)
+        parts = split_jobs(
+            jobs.owner, None if bucket.unrolled else work, bucket.n_programs, capacity, placement.threads
+        )
         with np.errstate(over="ignore"):
             params, loss, *rest = map(np.concatenate, zip(*placement.map(call, parts), strict=True))
             return Solution(params, loss.astype(float) * self._unit * self._unit, *rest)
-
-
-def _link(programs: Programs, bucket: Bucket) -> tuple[Program, np.ndarray]:
-    """The programs in the bucket's opcodes and registers, and the order that puts their linear parameters first."""
-    roles, linear = analyse(programs)
-    linear &= bucket.loss is squared and bucket.optimizer is None
-    order = np.argsort(~linear, axis=1, kind="stable")
-    n, banks, source = programs.size, bucket.banks, programs.code[:, : programs.length.max()]
-    operands = source[..., 1:]
-    moved = np.take_along_axis(np.argsort(order, axis=1), np.where(operands < CONSTANTS, operands, 0).reshape(n, -1), 1)
-    operands = np.where(operands < CONSTANTS, moved.reshape(operands.shape), operands)
-    opcodes = np.array([bucket.operators.index(op) for op in programs.operators])[source[..., 0]]
-    # Padding copies the result onward, so that in the unrolled form the last register holds it.
-    code = np.zeros((n, banks.results, 1 + bucket.width), np.int32)
-    code[..., 1:] = relocate(np.array(CONSTANTS), banks)
-    code[..., 1] = relocate(RESULTS + np.arange(banks.results), banks) - 1
-    live = np.arange(source.shape[1]) < programs.length[:, None]
-    instructions = np.concatenate([opcodes[..., None], relocate(operands, banks)], axis=2)
-    code[:, : source.shape[1], : source.shape[2]][live] = instructions[live]
-    n_constants = np.max(np.where(operands // BANK == CONSTANTS // BANK, operands - CONSTANTS + 1, 0), (1, 2))
-    counts = (count.astype(np.int32) for count in (programs.length, programs.n_params, n_constants, linear.sum(axis=1)))
-    constants = _padded(programs.constants, (n, banks.constants), bucket.dtype)
-    return Program(
-        code, constants, _padded(np.take_along_axis(roles, order, 1), (n, banks.params), np.int8), *counts
-    ), order
-
-
-def _split(owner: np.ndarray, work: np.ndarray | None, n_programs: int, n_jobs: int, threads: int) -> list[slice]:
-    """Runs of jobs that fit one call, each short, and enough of them for every thread."""
-    total = np.cumsum(np.zeros(len(owner)) if work is None else work)
-    allowance = np.clip(total[-1] / (2 * threads), 1e4, _WORK_PER_CALL) if threads > 1 else _WORK_PER_CALL
-    parts, begin = [], 0
-    while begin < len(owner):
-        by_programs, by_work = (
-            np.searchsorted(owner, owner[begin] + n_programs),
-            np.searchsorted(total, total[begin] + allowance),
-        )
-        parts.append(slice(begin, min(begin + n_jobs, int(by_programs), int(by_work))))
-        begin = parts[-1].stop
-    return parts

@@ -1,15 +1,23 @@
 """QR factorisations by NumPy, for single fits: there a compilation would take far longer than the fit."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 _CACHE_ENTRIES = 40_000
 
 
+def powers_of_two(sizes: Any) -> Any:
+    """The next below each size, or 1 for zero; in NumPy or JAX. Dividing by them is exact."""
+    kind = np.finfo(sizes.dtype)
+    exponent_only = (sizes.view(f"int{kind.bits}") >> kind.nmant << kind.nmant).view(sizes.dtype)
+    return sizes.__array_namespace__().where(exponent_only > 0, exponent_only, 1)
+
+
 def power_of_two_sizes(columns: np.ndarray) -> np.ndarray:
-    """For (columns, rows). Dividing by them is exact."""
-    return np.ldexp(0.5, np.frexp(np.maximum(columns.max(axis=1), -columns.min(axis=1)))[1])
+    """For (columns, rows)."""
+    return powers_of_two(np.maximum(columns.max(axis=1), -columns.min(axis=1)))
 
 
 def row_blocks(n_columns: int, rows: int) -> Iterator[slice]:

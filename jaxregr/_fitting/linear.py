@@ -10,7 +10,7 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 
 from .chunking import in_chunks
-from .host import triangle_of_blocks
+from .host import powers_of_two, triangle_of_blocks
 from .solution import Solution, Status
 
 _UNROLLED_COLUMNS = 9
@@ -21,10 +21,7 @@ def product(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def column_sizes(matrix: jax.Array) -> jax.Array:
-    """Powers of two, so that dividing by them is exact."""
-    largest, kind = jnp.max(jnp.abs(matrix), axis=0), jnp.finfo(matrix.dtype)
-    exponent_only = (largest.view(f"int{kind.bits}") >> kind.nmant << kind.nmant).view(matrix.dtype)
-    return jnp.where(exponent_only > 0, exponent_only, 1)
+    return powers_of_two(jnp.max(jnp.abs(matrix), axis=0))
 
 
 def triangle(matrix: Any, unrolled: bool) -> Any:

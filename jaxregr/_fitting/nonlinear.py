@@ -82,7 +82,7 @@ def minimise(
 
     def solve(system: _System, damping: Any) -> tuple[Any, Any]:
         norms = xp.minimum(system.norms / system.scale, 1e15)
-        penalty = xp.sqrt(damping) * xp.where(norms > 0, norms, 1)
+        penalty = xp.sqrt(damping) * xp.where(norms > 1e-30, norms, 1)
         stacked = xp.concatenate([system.upper[:n], xp.eye(n, n + 1, dtype=start.dtype) * penalty[:, None]])
         damped = triangle(stacked, unrolled)
         step = back_substitute(damped[:n, :n], damped[:n, n], unrolled)

@@ -4,7 +4,8 @@ import heapq
 import itertools
 from collections.abc import Iterator, Sequence
 
-from .._core.data import require_count, usable_name
+from .._core.checks import require_count
+from .._core.names import usable_name
 from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree
 from .enumeration import enumeration_of

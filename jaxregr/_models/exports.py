@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._core.data import Variables
 from .._core.exact import exact_form
 from .._core.expression import Expr, columns_used, custom_operators, nodes
+from .._core.names import Variables
 from .._core.operators import ABS, ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SQRT, SUB, VARIABLE
 from .._core.optional import optional
 from .._core.printer import to_text

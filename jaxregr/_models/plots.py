@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from .._core.expression import Expr, evaluate
 from .._core.operators import VARIABLE
 from .._core.optional import optional
 from .._core.printer import to_text
-
-if TYPE_CHECKING:
-    from .model import Model
+from .fitted import Fitted
 
 
 def _axes(ax: Any, size: tuple[float, float] = (7, 4.5)) -> Any:
@@ -24,7 +22,7 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _label(model: "Model") -> str:
+def _label(model: Fitted) -> str:
     return textwrap.fill(f"y = {to_text(model._expression, 4)}", 70, max_lines=3, placeholder=" …")
 
 
@@ -37,7 +35,7 @@ def _legend(ax: Any) -> Any:
     return ax
 
 
-def fits(models: Sequence["Model"], level: float | None, ax: Any) -> Any:
+def fits(models: Sequence[Fitted], level: float | None, ax: Any) -> Any:
     data, ax = models[0]._data, _axes(ax)
     if len(data.columns) > 1:
         for model in models:
@@ -60,7 +58,7 @@ def fits(models: Sequence["Model"], level: float | None, ax: Any) -> Any:
     return _legend(ax)
 
 
-def residuals(models: Sequence["Model"], ax: Any) -> Any:
+def residuals(models: Sequence[Fitted], ax: Any) -> Any:
     data, ax = models[0]._data, _axes(ax)
     single = len(data.columns) == 1
     for model in models:
@@ -72,7 +70,7 @@ def residuals(models: Sequence["Model"], ax: Any) -> Any:
     return _legend(ax)
 
 
-def front(models: Sequence["Model"], best: "Model", floor: float, ax: Any) -> Any:
+def front(models: Sequence[Fitted], best: Fitted, floor: float, ax: Any) -> Any:
     ax = _axes(ax)
     complexity, losses = [model.complexity for model in models], [max(model.loss, floor) for model in models]
     ax.step(complexity, losses, "o-", where="post", label="front")

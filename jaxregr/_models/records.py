@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.data import Dataset, usable_name
+from .._core.data import Dataset
 from .._core.expression import Expr, custom_operators, evaluate, map_parameters, parameter, parameters
+from .._core.names import usable_name
 from .._core.operators import FUNCTIONS, Operator
 from .._core.parser import parse
 from .._core.printer import to_text

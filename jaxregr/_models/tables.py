@@ -1,28 +1,20 @@
-"""Models as tables, for the terminal, notebooks and pandas."""
+"""Tables for the terminal, notebooks and pandas."""
 
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._core.expression import evaluate, parameters, with_values
 from .._core.optional import optional
 from .._core.printer import to_text
-
-if TYPE_CHECKING:
-    from .model import Model
-
-
-class Report(str):
-    """Text that shows as itself at a prompt."""
-
-    def __repr__(self) -> str:
-        return str(self)
+from .exports import to_latex
+from .fitted import Fitted
 
 
 @dataclass(frozen=True, repr=False)
 class Table:
-    """Rows of named cells. A cell that holds a `Model` shows its formula."""
+    """Rows of named cells. A cell that holds a model shows its formula."""
 
     rows: Sequence[Mapping[str, Any]]
 
@@ -48,8 +40,9 @@ class Table:
         from latex2mathml.converter import convert
 
         def cell(value: Any) -> str:
-            if _is_model(value):
-                return f'<td style="text-align:left">{convert(value.to_latex(_digits_needed(value)))}</td>'
+            if isinstance(value, Fitted):
+                latex = to_latex(value._expression, value._labels, _digits_needed(value))
+                return f'<td style="text-align:left">{convert(latex)}</td>'
             return f'<td style="padding-right:1em">{html.escape(_text(value))}</td>'
 
         head = "".join(
@@ -63,16 +56,13 @@ class Table:
 
     def to_pandas(self) -> Any:
         plain = [
-            {name: value.formula if _is_model(value) else value for name, value in row.items()} for row in self.rows
+            {name: value.formula if isinstance(value, Fitted) else value for name, value in row.items()}
+            for row in self.rows
         ]
         return optional("pandas", "export").DataFrame(plain)
 
 
-def _is_model(value: Any) -> bool:
-    return hasattr(value, "formula")
-
-
-def _digits_needed(model: "Model", digits: int = 5) -> int:
+def _digits_needed(model: Fitted, digits: int = 5) -> int:
     """Formulas are rounded for reading, but never so far that they stop fitting."""
     values, fitted, data = [node.value for node in parameters(model._expression)], model.fitted, model._data
     allowed = max(1.02 * model.sse, 1e-7 * data.sse(fitted * 0 + data.y.mean()))
@@ -85,66 +75,6 @@ def _digits_needed(model: "Model", digits: int = 5) -> int:
 
 
 def _text(value: Any) -> str:
-    if _is_model(value):
+    if isinstance(value, Fitted):
         return to_text(value._expression, _digits_needed(value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def parameter_table(model: "Model") -> Table:
-    columns = model.param_names, *(array.tolist() for array in (model.params, model.stderr, *model.param_intervals()))
-    names = "parameter", "value", "stderr", "lower 95%", "upper 95%"
-    return Table([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
-
-
-def _quality(model: "Model") -> dict[str, float]:
-    return {
-        "sse": model.sse,
-        "R²": model.r_squared,
-        "AIC": model.aic,
-        "BIC": model.bic,
-        "description length": model.description_length,
-    }
-
-
-def _assumptions(model: "Model") -> dict[str, float]:
-    names = "normality p", "Durbin-Watson", "autocorrelation p", "constant variance p"
-    return dict(zip(names, model.diagnostics(), strict=True))
-
-
-def summary(model: "Model", rows: int) -> Report:
-    fit = {"rows": rows, "rank": model.rank, "condition number": model.condition_number, "status": model.status}
-    parts = (
-        f"y = {model.template}",
-        parameter_table(model),
-        Table([fit]),
-        Table([_quality(model)]),
-        Table([_assumptions(model)]),
-    )
-    return Report("\n\n".join(filter(None, map(str, parts))))
-
-
-def compare(models: "Sequence[Model] | Mapping[str, Model]") -> Table:
-    """Models of the same data side by side: their quality, and how their residuals behave."""
-    named: dict[Any, Model] = dict(models.items() if isinstance(models, Mapping) else enumerate(models))
-    if not named or not all(map(_is_model, named.values())):
-        raise TypeError("models must be a list or dict of one or more fitted models")
-    first = next(iter(named.values()))._data
-    for name, model in named.items():
-        data = model._data
-        if len(data) != len(first) or (data.whiten(data.y) != first.whiten(first.y)).any():
-            raise ValueError(
-                f"model {name!r} was fitted to another y or sigma than the first, so their figures do not compare"
-            )
-    return Table(
-        [
-            {
-                "model": name,
-                "parameters": model.rank,
-                **_quality(model),
-                "largest residual": float(abs(model.residuals).max()),
-            }
-            | _assumptions(model)
-            | {"formula": model}
-            for name, model in named.items()
-        ]
-    )

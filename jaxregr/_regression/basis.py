@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.data import prepare, require_count
+from .._core.checks import require_count
+from .._core.data import prepare
 from .._core.expression import Expr, evaluate, variable
 from .._core.printer import to_text
 from .._core.simplify import simplify

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.data import Dataset, usable_name
+from .._core.data import Dataset
 from .._core.expression import Expr, call, evaluate, parameters, variable
+from .._core.names import usable_name
 from .._core.operators import Operator
 from .._core.tracing import translate
 

@@ -113,7 +113,8 @@ def _factor_on_host(expr: Expr, parts: list[Dataset], unit: float, params: np.nd
 def _fit_on_host(
     expr: Expr, data: Dataset, unit: float, start: np.ndarray, limits: Limits, stopping: Stopping
 ) -> tuple[Solution, np.ndarray]:
-    bounds, correlated = limits if np.isfinite(limits).any() else None, np.ndim(data.sigma) == 2
+    bounds = limits if np.isfinite(limits).any() else None
+    correlated = data.sigma is not None and data.sigma.ndim == 2
     parts = [data] if correlated else list(map(data.rows, row_blocks(len(start) + 1, len(data))))
     factor = partial(_factor_on_host, expr, parts, unit)
     if len(data) > 4 * _SAMPLE_ROWS and not correlated and stopping.max_iter >= 100:

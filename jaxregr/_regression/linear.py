@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.data import Dataset, numbers, prepare, require_count, require_finite
+from .._core.checks import numbers, require_count, require_finite
+from .._core.data import Dataset, prepare
 from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable
 from .._core.operators import MUL, POW, SUB
 from .._core.parser import parse

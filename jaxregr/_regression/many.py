@@ -5,7 +5,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from .._core.data import prepare, require_count
+from .._core.checks import require_count
+from .._core.data import prepare
 from .._core.expression import with_values
 from .._core.programs import Programs, encode
 from .._core.trees import Tree

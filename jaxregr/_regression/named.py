@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.data import Dataset, numbers, prepare, require_count, require_finite, usable_name
+from .._core.checks import numbers, require_count, require_finite
+from .._core.data import Dataset, prepare
 from .._core.expression import (
     Expr,
     custom_operators,
@@ -20,6 +21,7 @@ from .._core.expression import (
     with_names,
     with_values,
 )
+from .._core.names import usable_name
 from .._core.parser import parse
 from .._core.trees import Tree
 from .._fitting.engine import MAX_PARAMS

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.data import prepare, require_count
+from .._core.checks import require_count
+from .._core.data import prepare
 from .._core.primitives import PrimitiveSet, has_free_constant, resolve_primitives
 from .._fitting.placement import usable_cores
 from .._generation.enumeration import enumeration_of, extrapolated, require_practical, tree_counts

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._core.data import require_count
+from .._core.checks import require_count
 from .._io.documents import write_document
 from .._models import plots, records
 from .._models.model import Model

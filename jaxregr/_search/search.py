@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.data import prepare, require_between, require_count
+from .._core.checks import require_between, require_count
+from .._core.data import prepare
 from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree, resolve_complexity
 from .._fitting.first_order import resolve_optimizers
@@ -18,10 +19,12 @@ from .._generation.enumeration import require_practical
 from .._io.scores import score_file
 from .._models.objective import Objective
 from .checkpoint import Checkpoint, fingerprint
+from .constraints import Constraints
 from .driver import DEFAULT_BUDGET, Driver
 from .finals import Finals
+from .outer import Outer
 from .pipeline import Hosts
-from .problem import Constraints, Outer, Problem
+from .problem import Problem
 from .progress import Progress
 from .result import SearchResult
 from .selection import CRITERIA, FAVOURITES, select

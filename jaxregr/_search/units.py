@@ -30,9 +30,10 @@ def unit_charge(expr: Expr, objective: Objective, loss: float, language: Languag
     rescaled = _rescaled(freed)
     names = [leaf.name for leaf in parameters(rescaled)]
     constants, units = (np.array([name.startswith(kind) for name in names]) for kind in ("constant", "unit"))
-    slopes = sample.whiten(jacobian(rescaled, sample.columns).T / objective.scale)
-    rescalings = slopes[:, units] * math.sqrt(len(objective.data) / len(sample) / objective.variance(loss))
-    if not np.all(np.abs(rescalings) < 1e100):
+    with np.errstate(all="ignore"):
+        slopes = sample.whiten(jacobian(rescaled, sample.columns).T / objective.scale)
+        rescalings = slopes[:, units] * math.sqrt(len(objective.data) / len(sample) / objective.variance(loss))
+    if not (np.isfinite(slopes).all() and np.all(np.abs(rescalings) < 1e100)):
         return MAX_CHARGE
     if not len(missing := _beyond(slopes[:, ~units & ~constants], rescalings)):
         return 0.0
