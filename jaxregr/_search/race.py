@@ -26,6 +26,7 @@ class Screening(NamedTuple):
     rows: int
     dtype: type = np.float64
     survivors: float = 0.1  # the share that goes on
+    max_iter: int = 8
 
 
 class Proposal(NamedTuple):
@@ -94,14 +95,20 @@ class Race:
         if screening is None:
             self._run(alive, whole, Effort(6, 1e-4), fresh=1)
         else:
-            sample, effort = screening.fitter.metered(meter), Effort(8, 1e-3, screening.dtype, screening.rows)
+            sample, effort = (
+                screening.fitter.metered(meter),
+                Effort(screening.max_iter, 1e-3, screening.dtype, screening.rows),
+            )
             drawn = np.isnan(proposal.programs.values).any(axis=1)
             self._run(alive, sample, effort, fresh=1)
             if proposal.report:
                 # A tree that is defined for few values of its parameters needs more draws before it counts as failed.
                 self._run(alive[drawn[alive] & ~np.isfinite(loss[alive])], sample, effort, fresh=2)
             fitted[:] = np.isfinite(loss)
-            alive, effort = self._leading(alive, screening.survivors), effort._replace(max_iter=15)
+            alive, effort = (
+                self._leading(alive, screening.survivors),
+                effort._replace(max_iter=max(15, effort.max_iter)),
+            )
             self._run(alive, sample, effort)
             self._run(alive[drawn[alive]], sample, effort, fresh=3)
             alive = self._leading(alive, 1 if screening.survivors >= 1 else 0.4)

@@ -122,15 +122,18 @@ class Sweep:
 
         large = generated > 20_000 and (self._counts[-1] > _REPAYS_FLOAT32 if problem.max_size else has_accelerator())
         few = generated < (600 if problem.max_size else 100)
+        dtype = self.fitter.screening_dtype if large else np.float64
+        screening = Screening(self.fitter, BLOCK, dtype, survivors=1 if few else 0.1)
+        if problem.max_size and has_free_constant(problem.primitives):
+            # With no a·f + b around it, a tree can take 20 iterations just to reach the level of y.
+            screening = screening._replace(max_iter=24)
         return Proposal(
             programs,
             write=partial(self._write, rows),
             tree=lambda i: alphabet.tree(rows[i], names) if problem.max_size else None,
             fitter=self.fitter,
             n_starts=starts_for(programs.n_params, generated, bool(problem.max_size)),
-            screening=Screening(
-                self.fitter, BLOCK, self.fitter.screening_dtype if large else np.float64, 1 if few else 0.1
-            ),
+            screening=screening,
             depth=20 if problem.max_size else 3,
             report=report,
         )
