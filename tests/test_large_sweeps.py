@@ -73,7 +73,7 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
 def test_a_sweep_resumes_on_a_device_with_another_batch(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sweep, "batch_size", lambda problem: 100)
-        begun = jr.search(X, Y, "arithmetic", 7, budget=250, checkpoint=tmp_path / "progress.json")
+        begun = jr.search(X, Y, "arithmetic", 7, budget=400, checkpoint=tmp_path / "progress.json")
     assert not begun.coverage[-1].complete
     resumed = jr.search(X, Y, "arithmetic", 7, checkpoint=tmp_path / "progress.json")
     assert sum(size.distinct for size in resumed.coverage) == len(
