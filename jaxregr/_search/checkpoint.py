@@ -90,6 +90,7 @@ class Checkpoint:
             "spent": driver.spent,
             "visits": list(driver.growth.visits.items()),
             "coverage": asdict(driver.sweep.coverage),
+            "subtrees": [[rows.tolist(), weights.tolist()] for rows, weights in driver.sweep.subtrees.by_size.values()],
             "pool": {key: of_candidate(candidate) for key, candidate in driver.pool.by_key.items()},
         }
         if self._writes:
@@ -108,11 +109,10 @@ class Checkpoint:
             return Tree(name, tuple(to_tree(*child) for child in children), primitives[name] if is_primitive else None)
 
         driver.steps, driver.sweep.finished, driver.terms.finished, driver.pool.trimmed_size = state["counters"]
-        problem.meter.work, driver.spent, driver.growth.visits = (
-            state["work"],
-            state["spent"],
-            Counter(dict(state["visits"])),
-        )
+        problem.meter.work, driver.growth.visits = state["work"], Counter(dict(state["visits"]))
+        driver.spent |= state["spent"]
+        for rows, weights in state.get("subtrees", []):  # 0.2.0 saved none
+            driver.sweep.subtrees.record(np.array(rows), np.array(weights, float))
         driver.sweep.coverage = Coverage.from_record(state["coverage"])
         for key, saved in state["pool"].items():
             parts = {

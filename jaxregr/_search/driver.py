@@ -14,6 +14,7 @@ from .._core.programs import encode
 from .._fitting.engine import Effort
 from .._fitting.solution import Status
 from .._io.scores import AddScores
+from .corrections import Corrections
 from .growth import Growth
 from .pipeline import Hosts, screened_ahead
 from .pool import Candidate, Pool
@@ -43,8 +44,10 @@ class Driver:
         self._shares: dict[str, tuple[Proposer, float]] = {"tidying": (Tidying(problem), 0.15)}
         if problem.max_size is None:
             self._shares |= {"sweep": (self.sweep, 0.15 if several else 0.25), "growth": (self.growth, 0.6)}
+        if problem.is_open:
+            self._shares["corrections"] = Corrections(problem), 0.3
         if problem.is_open and not problem.outer:
-            self._shares["terms"] = self.terms, 1.0 if several else 0.25
+            self._shares["terms"] = self.terms, {1: 0.25, 2: 0.7}.get(len(problem.variables), 1.2)
         self.spent = dict.fromkeys(self._shares, 0.0)
 
     @property
@@ -123,8 +126,9 @@ class Driver:
             before = self.problem.meter.work
             if proposal := self._shares[name][0].propose(self.pool):
                 self._race(proposal)
-                self.spent[name] += (self.problem.meter.work - before) / WORK_PER_UNIT
                 self.sweep.coverage.beyond += proposal.programs.size * (name != "sweep")
+            self.spent[name] += (self.problem.meter.work - before) / WORK_PER_UNIT
+            if proposal:
                 return None
         if not ending:
             self.sweep.close_coverage()

@@ -3,6 +3,7 @@
 import itertools
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,10 @@ class Finals:
         self.pool, self.objective, self._rows = pool, objective, len(objective.data)
         self._narrows = self._rows > 2 * _SAMPLE_ROWS
         self._most_nodes = 200 + 4e7 / self._rows  # among all the models that are fitted to many rows
-        self._fitter = pool.problem.fitter_for(objective)
+
+    @cached_property
+    def _fitter(self) -> Fitter:
+        return self.pool.problem.fitter_for(self.objective)
 
     def seconds(self, favourites: int) -> float:
         """About how long fitting and scoring will take, on the hardware of docs/benchmarks.md."""
@@ -33,15 +37,15 @@ class Finals:
         nodes = sum(c.nodes for c in {*members[:favourites], *front_of(members)})
         on_all = 2e-8 * self._rows * min(nodes, self._most_nodes) * self._narrows
         on_sample = 4.5e-8 * nodes * (_SAMPLE_ROWS if self._narrows else self._rows)
-        return 0.1 + 1.2e-4 * nodes + on_sample + on_all + 3 * self._fitter.outgrows_usual_kernel
+        return 0.1 + 1.2e-4 * nodes + on_sample + on_all + 3 * (self._narrows and self._fitter.outgrows_usual_kernel)
 
-    def fitted(self, chosen: list[Candidate], wanted: list[Candidate] | None) -> _Fits:
+    def fitted(self, chosen: list[Candidate], wanted: list[Candidate]) -> _Fits:
         """Those that are worth it, and any that are `wanted`, with the parameters and loss of all the rows."""
         fits = {c: c for c in chosen}
         if not self._narrows:
             return self._refit(fits, self.objective, self._fitter, int(np.clip(2e5 / self._rows, 25, 200)))
         sample = self.objective.on_rows(np.random.default_rng(0).choice(self._rows, _SAMPLE_ROWS, replace=False))
-        fits = self._affordable(self._refit(fits, sample, self.pool.problem.fitter_for(sample), 25), wanted or [])
+        fits = self._affordable(self._refit(fits, sample, self.pool.problem.fitter_for(sample), 25), wanted)
         fits = self._refit(fits, self.objective, self._fitter, 3)
         unfinished = {c: fits[c] for c in self._ranked(fits)[:2] if fits[c].status == Status.MAX_ITER}
         return fits | self._refit(unfinished, self.objective, self._fitter, 6)

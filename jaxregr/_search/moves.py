@@ -65,7 +65,7 @@ def _redrawn(expr: Expr) -> Expr:
     return map_parameters(expr, lambda _, leaf: parameter(math.nan, leaf.name))
 
 
-def _cores(expr: Expr) -> list[Expr]:
+def cores(expr: Expr) -> list[Expr]:
     """The innermost short subtree that combines the most variables, if any combines two."""
     plain = [node for node in nodes(expr) if node.op in (ADD, SUB, MUL, DIV) and len(nodes(node)) <= 13]
     counts = [len(columns_used(node)) for node in plain]
@@ -122,7 +122,7 @@ class Moves:
                     if parent.nodes < 12:
                         yield Neighbour(_redrawn(rebuild(change)), 3)
             # The right combination of variables is often found long before the right function of it.
-            for core in _cores(node):
+            for core in cores(node):
                 for text in _CURVES:
                     yield Neighbour(rebuild(_fill(f"p*{text} + q", core)), 6)
         for addition in self._additions(parent, pool):

@@ -64,7 +64,7 @@ class Pool:
         new = new._replace(loss=np.maximum(new.loss, self.problem.working.floor))
         # New fits may yet prove ineligible or alike, so only every third one counts against the others.
         counted = np.concatenate([np.ones(len(old.loss), bool), np.argsort(np.argsort(new.loss)) % 3 == 2])
-        return skyline(Entries(*map(np.concatenate, zip(old, new, strict=True))), depth, counted)[len(old.loss) :]
+        return skyline(Entries(*map(np.concatenate, zip(old, new, strict=True))), depth, counted, len(old.loss))
 
     def might_lead(self, new: Entries) -> np.ndarray:
         """Which few of these fits could be the law, however far behind a front that coincidences have filled."""

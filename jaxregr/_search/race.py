@@ -16,6 +16,7 @@ from .problem import Problem
 from .skyline import Entries, skyline
 
 _FIRST_ORDER_FACTOR = 10  # iterations for each that Gauss–Newton would get
+_INHERITED_STARTS = 2
 _ENCODING_WORK = 35  # for each node, in the fitter's units
 
 
@@ -36,6 +37,7 @@ class Proposal(NamedTuple):
     fitter: Fitter
     n_starts: Any  # for the programs with values to draw
     screening: Screening | None = None
+    inherited: np.ndarray | None = None  # the programs' values with more of them known, for further starts
     depth: int = 2  # how far behind the pool's front a fit may be and still join it
     ceiling: Any = np.inf  # for each program, the loss above which it is not wanted
     report: Callable[["Standing"], None] | None = None  # told the outcome
@@ -101,6 +103,8 @@ class Race:
             )
             drawn = np.isnan(proposal.programs.values).any(axis=1)
             self._run(alive, sample, effort, fresh=1)
+            if proposal.inherited is not None:
+                self._run_inherited(alive, proposal.inherited, sample, effort)
             if proposal.report:
                 # A tree that is defined for few values of its parameters needs more draws before it counts as failed.
                 self._run(alive[drawn[alive] & ~np.isfinite(loss[alive])], sample, effort, fresh=2)
@@ -134,7 +138,7 @@ class Race:
         """Go on from where each stands or, with `fresh` times its starts, keep the better of old and new."""
         if not len(chosen):
             return
-        (values, loss, status, *_), batch = self.standing, self.proposal.programs.take(chosen)
+        (values, loss, *_), batch = self.standing, self.proposal.programs.take(chosen)
         if fresh:
             n_starts = fresh * np.broadcast_to(self.proposal.n_starts, len(loss))[chosen]
             found = optimise(
@@ -142,8 +146,17 @@ class Race:
             )
         else:
             found = optimise(fitter, batch._replace(values=values[chosen]), effort, self.problem.optimizers[-1:])
-        better = found.sse < loss[chosen] if fresh else np.ones(len(chosen), bool)
-        for standing, new in zip((values, loss, status), found, strict=False):
+        self._adopt(chosen, found, found.sse < loss[chosen] if fresh else np.ones(len(chosen), bool))
+
+    def _run_inherited(self, chosen: np.ndarray, values: np.ndarray, fitter: Fitter, effort: Effort) -> None:
+        programs = self.proposal.programs
+        if len(heirs := chosen[(np.isnan(programs.values) != np.isnan(values)).any(axis=1)[chosen]]):
+            batch = programs._replace(values=values).take(heirs)
+            found = optimise(fitter, batch, effort, self.problem.optimizers, _INHERITED_STARTS, self._seeds[heirs])
+            self._adopt(heirs, found, found.sse < self.standing.loss[heirs])
+
+    def _adopt(self, chosen: np.ndarray, found: Solution, better: np.ndarray) -> None:
+        for standing, new in zip(self.standing[:3], found, strict=False):
             standing[chosen[better]] = new[better]
 
     def _entries(self, chosen: np.ndarray) -> Entries:

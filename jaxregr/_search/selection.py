@@ -61,9 +61,7 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
     chosen = list(dict.fromkeys([*favourites, *front_of(members), *front_of(eligible)]))
 
     def judged(candidates: list[Candidate]) -> Iterator[_Finalist]:
-        pairs = (
-            finals.fitted(candidates, None if by_length else favourites[:3]) if refit else {c: c for c in candidates}
-        )
+        pairs = finals.fitted(candidates, [] if by_length else favourites[:3]) if refit else {c: c for c in candidates}
         for before, candidate in pairs.items():
             expr, status = candidate.expr, candidate.status
             length, reduced = describe(expr, final, problem.language, WORKING_ROWS)

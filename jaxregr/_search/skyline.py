@@ -14,15 +14,17 @@ class Entries(NamedTuple):
     plain: np.ndarray
 
 
-def skyline(entries: Entries, depth: int, rivals: np.ndarray | None = None) -> np.ndarray:
-    """Which entries have fewer than `depth` of the `rivals` (by default, all) ahead of them in every respect."""
+def skyline(entries: Entries, depth: int, rivals: np.ndarray | None = None, start: int = 0) -> np.ndarray:
+    """Which entries, from `start` on, have fewer than `depth` of the `rivals` (by default, all) ahead of them in
+    every respect."""
     order = np.lexsort((entries.n_params, entries.size, entries.loss))
     order = order[np.isfinite(entries.loss[order])]
     size, n_params, _, plain = (field[order] for field in entries)
     counts, kept = True if rivals is None else rivals[order], np.zeros(len(entries.loss), bool)
     _, firsts, groups = np.unique(size + 1j * (2 * n_params + plain), return_index=True, return_inverse=True)
-    for group, first in enumerate(firsts):
+    for group in np.unique(groups[order >= start]):
+        first = firsts[group]
         ahead = np.flatnonzero(counts & (size <= size[first]) & (n_params <= n_params[first]) & (plain >= plain[first]))
         end = ahead[depth - 1] + 1 if len(ahead) >= depth else len(order)
         kept[order[:end][groups[:end] == group]] = True
-    return kept
+    return kept[start:]

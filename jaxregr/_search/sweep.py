@@ -16,11 +16,13 @@ from .._generation.enumeration import enumeration_of, practical_size, tree_count
 from .._generation.forest import ARGUMENT
 from .._io.scores import AddScores
 from .coverage import Coverage
+from .inheritance import SubtreeFits
 from .pool import Pool
 from .problem import Problem
 from .race import Proposal, Screening, Standing
 
 ENUMERATION_WORK = 300  # for each tree, in the fitter's units
+_SMALL_SIZE = 20_000  # trees: the fits of a size with no more are kept for larger trees to inherit
 _REPAYS_FLOAT32 = 200_000  # trees: it is twice as fast on a CPU, but takes a second compilation
 
 
@@ -42,7 +44,7 @@ class Sweep:
         self.problem, self.coverage, self._scores = problem, Coverage(), scores
         self.finished = 0  # proposals
         self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
-        self._batch = batch_size(problem)
+        self._batch, self.subtrees = batch_size(problem), SubtreeFits(self._enumeration.alphabet)
         self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
@@ -54,11 +56,12 @@ class Sweep:
                 self._normalise()
         self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
         self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
+        self._repays_float32 = self._counts[-1] > _REPAYS_FLOAT32 if problem.max_size else has_accelerator()
         self._proposals = itertools.starmap(self._proposal, self._batches())
 
     def prepare(self) -> None:
         """Begin to compile what the large sizes will need, while the small ones are fitted."""
-        if self.problem.max_size and self._counts[-1] > _REPAYS_FLOAT32 and not has_accelerator():
+        if self._repays_float32 and not has_accelerator():
             effort = Effort(1, 1, self.fitter.screening_dtype, BLOCK, self.problem.optimizers[0])
             self.fitter.prepare(encode([parameter()]), effort)
 
@@ -108,11 +111,15 @@ class Sweep:
         problem, alphabet, names = self.problem, self._enumeration.alphabet, self.problem.objective.data.names
         programs, size = alphabet.programs(rows, self._wrapper), rows.shape[1]
         generated = self._counts[size - 1]
+        # With `max_size`, batches are screened ahead and on other hosts, before their subtrees' fits are known.
+        inherits, large = problem.max_size is None, generated > _SMALL_SIZE
 
         def report(standing: Standing) -> None:
             self.finished += 1
             problem.meter.work += ENUMERATION_WORK * len(rows)
             self.coverage.record(self._counts[:size], standing.fitted, last)
+            if inherits and not large:
+                self.subtrees.record(rows[standing.fitted], standing.values[standing.fitted])
             if self._scores:
                 at_best = self.fitter.metered(Meter()).fit_best(
                     programs._replace(values=np.nan_to_num(standing.values)), Effort(0, 0)
@@ -120,9 +127,8 @@ class Sweep:
                 trees = [str(alphabet.tree(row, names)) for row in rows]
                 self._scores(size, trees, programs.n_params, np.where(standing.fitted, at_best.sse, np.inf))
 
-        large = generated > 20_000 and (self._counts[-1] > _REPAYS_FLOAT32 if problem.max_size else has_accelerator())
         few = generated < (600 if problem.max_size else 100)
-        dtype = self.fitter.screening_dtype if large else np.float64
+        dtype = self.fitter.screening_dtype if large and self._repays_float32 else np.float64
         screening = Screening(self.fitter, BLOCK, dtype, survivors=1 if few else 0.1)
         if problem.max_size and has_free_constant(problem.primitives):
             # With no a·f + b around it, a tree can take 20 iterations just to reach the level of y.
@@ -134,6 +140,7 @@ class Sweep:
             fitter=self.fitter,
             n_starts=starts_for(programs.n_params, generated, bool(problem.max_size)),
             screening=screening,
+            inherited=self.subtrees.starts(rows, programs) if inherits and size > 2 else None,
             depth=20 if problem.max_size else 3,
             report=report,
         )

@@ -60,8 +60,9 @@ class TermSearch:
             yield from found.sums(transforms.IDENTITY, rich=False, max_terms=8)
             if level == 0:
                 centred = [problem.centred_variables[i] for i in chosen]
-                yield from Polynomials(centred, *rows).sums()
-                yield from Polynomials(centred, *rows).ratios()
+                polynomials = Polynomials(centred, *rows)
+                yield from polynomials.sums()
+                yield from polynomials.ratios()
                 yield from found.sums_of_shapes(centred)
             for transform in (transforms.IDENTITY, transforms.SQUARE, transforms.RECIPROCAL):
                 yield from found.sums(transform, rich=True, max_terms=6)

@@ -1,0 +1,144 @@
+"""Proposes, for a good model, the few terms that would help it most, wherever in the formula they belong.
+
+To first order, a term t with a small weight changes the model by t times the model's slope at that place. So matrix
+products judge thousands of terms at every place, with the model's own parameters free to adjust.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.derivatives import jacobian
+from .._core.expression import Expr, call, constant, evaluate, parameter, parameters, sites
+from .._core.operators import ADD, CONSTANT, DIV, EXP, MUL
+from .._terms.dictionary import Terms, monomials
+from .._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
+from .growth import MAX_NODES
+from .moves import cores
+from .pool import Candidate, Pool
+from .problem import Problem
+from .race import Proposal, propose
+
+_ROWS = 384
+_PLACES_FOR_EACH_KIND = 3
+_LEAST_GAIN = 1.5  # nats: chance gives this much to one term in twelve
+_LARGE_KIND = 500  # terms
+
+
+class _Place(NamedTuple):
+    node: Expr
+    rebuild: Callable[[Expr], Expr]
+    as_factor: bool
+
+    def insertions(self, term: Expr) -> list[Expr]:
+        """The ways to put a small term here, which agree to first order."""
+        if not self.as_factor:
+            return [self.rebuild(call(ADD, self.node, term))]
+        factors = (MUL, call(EXP, term)), (DIV, call(ADD, term, constant(1)))
+        return [self.rebuild(call(op, self.node, factor)) for op, factor in factors]
+
+
+class Corrections:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self._data = problem, problem.working.data.rows(slice(_ROWS))
+
+    def propose(self, pool: Pool) -> Proposal | None:
+        if (parent := self._next_parent(pool)) is None:
+            return None
+        parent.done.add("corrections")
+        with np.errstate(all="ignore"):
+            found = list(self._corrected(parent.expr))
+        return propose(self.problem, found, n_starts=1)
+
+    def _next_parent(self, pool: Pool) -> Candidate | None:
+        """The best at half the usual price of complexity, at a size with few parents yet. Every other one is plain."""
+        members, likelihood = pool.members, self.problem.working.neg_log_likelihood
+        waiting = [c for c in members if c.regular and "corrections" not in c.done and 1 < c.nodes < MAX_NODES - 4]
+        taken = np.bincount([c.nodes for c in members if "corrections" in c.done], minlength=MAX_NODES).tolist()
+        if sum(taken) % 2:
+            waiting = [c for c in waiting if c.plain] or waiting
+        return min(
+            waiting,
+            key=lambda c: (c.rough_length + likelihood(c.loss)) / 2 + sum(taken[c.nodes - 1 : c.nodes + 2]),
+            default=None,
+        )
+
+    @cached_property
+    def _kinds_of_term(self) -> list[Terms]:
+        centred, count = self.problem.centred_variables, len(self.problem.variables)
+        kinds = [monomials(centred, self._data.columns, size).terms for size in (2 * count, min(12 * count**2, 400))]
+        if count <= 8:
+            kinds += self._on_grids([POWER], self.problem.variables) + self._on_grids([DECAY, HYPERBOLA], centred)
+        return kinds + (self._on_grids([*LOCAL, WAVE], centred) if count <= 3 else [])
+
+    def _on_grids(self, shapes: Sequence[str], leaves: Sequence[Expr]) -> list[Terms]:
+        kinds = [on_grids([shape], leaves, self._data.columns) for shape in shapes]
+        self.problem.meter.work += sum(1500 + kind.values.size / 8 for kind in kinds)
+        return kinds
+
+    def _corrected(self, expr: Expr) -> Iterator[Expr]:
+        data, language = self._data, self.problem.language
+        own = data.whiten(jacobian(expr, data.columns).T)
+        basis = np.linalg.qr(_unit_rows(own.T).T)[0].T
+        residuals = _unit_rows(data.whiten(data.y - evaluate(expr, data.columns)))
+        directions = np.vstack([_unit_rows(residuals - basis @ residuals @ basis), basis])
+        places, slopes = self._places(expr)
+        if not places:
+            return
+        kinds = list(self._kinds_of_term)
+        for core in cores(language.inner(expr)):
+            kinds += self._on_grids([POWER, DECAY, HYPERBOLA, LOCAL[0]], [core])
+        for kind in filter(lambda kind: kind.size, kinds):
+            # Large kinds have the sharp terms, which little else resembles: float32 and the outer places do for them.
+            large = kind.size > _LARGE_KIND
+            shares = _shares(
+                kind.values if large else kind.values.astype(float), slopes[: 8 if large else None], directions
+            )
+            self.problem.meter.work += 2000 + shares.size * len(data) * (len(directions) + 4) / (
+                4000 if large else 2000
+            )
+            best = shares.max(axis=0)
+            for place in np.argsort(-best, kind="stable")[:_PLACES_FOR_EACH_KIND]:
+                if best[place] * len(data) / 2 > _LEAST_GAIN:
+                    term = call(MUL, parameter(0.0), kind.write(int(shares[:, place].argmax())))
+                    yield from (language.with_inner(expr, form) for form in places[place].insertions(term))
+
+    def _places(self, expr: Expr) -> tuple[list[_Place], np.ndarray]:
+        """Outermost first, and one of any that act alike; and the model's slope to a term at each."""
+        data, language, marks = self._data, self.problem.language, list[Expr]()
+
+        def marked(node: Expr) -> Expr:
+            if node.op is CONSTANT:
+                return node
+            marks.append(mark := parameter(0.0, f"mark {len(marks)}"))
+            return call(ADD, mark, node._replace(args=tuple(map(marked, node.args))))
+
+        whole = language.with_inner(expr, marked(language.inner(expr)))
+        to_marks = jacobian(whole, data.columns)[[leaf.name.startswith("mark ") for leaf in parameters(whole)]]
+        spots = [(node, rebuild) for node, _, rebuild in sites(language.inner(expr)) if node.op is not CONSTANT]
+        places = [_Place(node, rebuild, as_factor) for node, rebuild in spots for as_factor in (False, True)]
+        values = np.array([evaluate(node, data.columns) for node, _ in spots])
+        slopes = _unit_rows(data.whiten(np.stack([to_marks, to_marks * values], axis=1).reshape(len(places), -1).T).T)
+        repeated = np.tril(np.abs(slopes @ slopes.T) > 1 - 1e-12, -1).any(axis=1)
+        kept = np.flatnonzero(slopes.any(axis=1) & ~repeated)
+        self.problem.meter.work += 500 * len(places)
+        return [places[i] for i in kept], slopes[kept]
+
+
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Of length one, or zero where that cannot be."""
+    rows = rows / np.abs(rows).max(axis=-1, keepdims=True)
+    return np.nan_to_num(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
+
+
+def _shares(terms: np.ndarray, slopes: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(terms, places): how much of the first direction each would explain, beyond the others. All are orthonormal."""
+    weighted = (slopes[:, None] * directions).reshape(-1, terms.shape[1]).astype(terms.dtype)
+    overlaps = (terms @ weighted.T).reshape(len(terms), len(slopes), -1) ** 2
+    norms = terms**2 @ (slopes.T**2).astype(terms.dtype)
+    novelty = norms - overlaps[..., 1:].sum(axis=-1)
+    return np.where(
+        novelty > (1e-4 if terms.dtype == np.float32 else 1e-11) * norms + 1e-20, overlaps[..., 0] / novelty, 0
+    )

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+import jaxregr as jr
+from jaxregr._core.data import prepare
+from jaxregr._core.expression import evaluate, with_values, without_names
+from jaxregr._core.parser import parse
+from jaxregr._core.primitives import PARAMETRIC
+from jaxregr._generation.enumeration import enumeration_of
+from jaxregr._models.objective import Objective
+from jaxregr._search.constraints import Constraints
+from jaxregr._search.corrections import Corrections
+from jaxregr._search.inheritance import SubtreeFits
+from jaxregr._search.pool import Pool
+from jaxregr._search.problem import Problem
+from jaxregr._search.race import Race
+from jaxregr._search.skyline import Entries, skyline
+from jaxregr._search.sweep import Sweep
+
+X = np.linspace(0.5, 9, 120)
+
+
+def problem_of(columns, y):
+    data = prepare(columns, y)
+    return Problem(
+        Objective(data), PARAMETRIC, None, None, Constraints.of(data, (), (), None), ["gauss-newton"], None, 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("parent", "start", "law"),
+    [
+        ("a*sin(b*x + c)", [2, 1.5, 0], "2.2*sin(1.3*x + 0.02*x**2 + 0.4)"),
+        ("a*x/(b + x)", [3, 2], "3.1*x/(1.7 + x) + 0.2*exp(-9*(x - 6.1)**2)"),
+        ("a*exp(b*x) + c", [3, -0.3, 1], "3.1*exp(-0.3*x + 0.07*sin(5.3*x + 1)) + 1.2"),
+    ],
+    ids=["a chirp", "a peak", "a ripple"],
+)
+def test_one_correction_supplies_a_missing_term(parent, start, law):
+    y = evaluate(parse(law, ["x"]), X[None])
+    pool = Pool(problem := problem_of(X, y), depth=16)
+    fitted = jr.fit(parent, X, y, start)
+    pool.admit(without_names(with_values(parse(parent, ["x"]), fitted.params)), 0)
+    race = Race(problem, Corrections(problem).propose(pool), 0)
+    race.screen()
+    race.finish(pool)
+    assert min(candidate.loss for candidate in pool.members) < 1e-9 * fitted.sse
+
+
+def test_a_tree_inherits_the_weights_of_each_child_that_was_fitted(rng):
+    enumeration = enumeration_of(PARAMETRIC, 2)
+    alphabet, known = enumeration.alphabet, {}
+    fits = SubtreeFits(alphabet)
+    for size in (2, 3, 4):
+        rows = rng.permutation(enumeration.level(size).rows)[::2]
+        weights = rng.normal(size=(len(rows), 2 * size + 2))
+        for part in np.array_split(np.arange(len(rows)), 2):
+            fits.record(rows[part], weights[part])
+        known |= {alphabet.tree(row, "ab"): own for row, own in zip(rows, weights, strict=True)}
+
+    def count(tree):
+        return (tree.primitive.n_params if tree.primitive else 0) + sum(map(count, tree.children))
+
+    rows = enumeration.level(5).rows[::7]
+    for row, start in zip(rows, fits.starts(rows, alphabet.programs(rows)), strict=True):
+        tree = alphabet.tree(row, "ab")
+        expected = [np.nan] * tree.primitive.n_params
+        for child in tree.children:
+            expected += list(known.get(child, np.full(99, np.nan))[: count(child)])
+        np.testing.assert_array_equal(start[: count(tree)], expected)
+
+
+def test_inherited_starts_find_better_fits_than_as_many_drawn_ones():
+    def losses(change):
+        pool = Pool(problem := problem_of(X[::2], np.exp(np.sin(4.1 * X[::2])) + 0.3 * X[::2]), depth=16)
+        sweep = Sweep(problem)
+        while sweep.coverage.complete_size < 4:
+            proposal = sweep.propose(pool)
+            race = Race(problem, change(proposal), sweep.finished)
+            race.screen()
+            proposal.report(race.standing)
+        return race.standing.loss
+
+    inheriting = losses(lambda proposal: proposal)
+    drawing = losses(lambda proposal: proposal._replace(inherited=None, n_starts=proposal.n_starts + 2))
+    assert np.sum(inheriting < 0.9 * drawing) > 2 * np.sum(drawing < 0.9 * inheriting)
+
+
+@pytest.mark.parametrize("start", [0, 150])
+def test_skyline_against_brute_force(start, rng):
+    entries = Entries(rng.integers(9, size=200), rng.integers(4, size=200), rng.random(200), rng.integers(2, size=200))
+    rivals, costs = rng.random(200) < 0.7, np.column_stack([*entries[:3], -entries.plain])
+    ahead = [np.sum(rivals & (costs <= own).all(axis=1) & (entries.loss < own[2])) for own in costs]
+    np.testing.assert_array_equal(skyline(entries, 3, rivals, start), np.array(ahead[start:]) < 3)
