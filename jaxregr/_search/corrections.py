@@ -53,15 +53,16 @@ class Corrections:
         return propose(self.problem, found, n_starts=1)
 
     def _next_parent(self, pool: Pool) -> Candidate | None:
-        """The best at half the usual price of complexity, at a size with few parents yet. Every other one is plain."""
-        members, likelihood = pool.members, self.problem.working.neg_log_likelihood
-        waiting = [c for c in members if c.regular and "corrections" not in c.done and 1 < c.nodes < MAX_NODES - 4]
+        """The best as a rival, at a size with few parents yet. Every other one is plain."""
+        members = pool.members
+        waiting = [c for c in members if c.regular and "corrections" not in c.done and c.nodes < MAX_NODES - 4]
+        waiting = [c for c in waiting if self.problem.language.inner(c.expr).args]
         taken = np.bincount([c.nodes for c in members if "corrections" in c.done], minlength=MAX_NODES).tolist()
         if sum(taken) % 2:
             waiting = [c for c in waiting if c.plain] or waiting
         return min(
             waiting,
-            key=lambda c: (c.rough_length + likelihood(c.loss)) / 2 + sum(taken[c.nodes - 1 : c.nodes + 2]),
+            key=lambda c: pool.rough_outlook(c) + sum(taken[c.nodes - 1 : c.nodes + 2]),
             default=None,
         )
 

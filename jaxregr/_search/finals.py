@@ -24,7 +24,7 @@ _Fits = dict[Candidate, Candidate]  # from a member of the pool to its fit to ot
 class Finals:
     def __init__(self, pool: Pool, objective: Objective) -> None:
         self.pool, self.objective, self._rows = pool, objective, len(objective.data)
-        self._narrows = self._rows > 2 * _SAMPLE_ROWS
+        self.narrows = self._rows > 2 * _SAMPLE_ROWS
         self._most_nodes = 200 + 4e7 / self._rows  # among all the models that are fitted to many rows
 
     @cached_property
@@ -35,14 +35,14 @@ class Finals:
         """About how long fitting and scoring will take, on the hardware of docs/benchmarks.md."""
         members = sorted(self.pool.members, key=lambda c: c.rough_length)
         nodes = sum(c.nodes for c in {*members[:favourites], *front_of(members)})
-        on_all = 2e-8 * self._rows * min(nodes, self._most_nodes) * self._narrows
-        on_sample = 4.5e-8 * nodes * (_SAMPLE_ROWS if self._narrows else self._rows)
-        return 0.1 + 1.2e-4 * nodes + on_sample + on_all + 3 * (self._narrows and self._fitter.outgrows_usual_kernel)
+        on_all = 2e-8 * self._rows * min(nodes, self._most_nodes) * self.narrows
+        on_sample = 4.5e-8 * nodes * (_SAMPLE_ROWS if self.narrows else self._rows)
+        return 0.1 + 1.2e-4 * nodes + on_sample + on_all + 3 * (self.narrows and self._fitter.outgrows_usual_kernel)
 
     def fitted(self, chosen: list[Candidate], wanted: list[Candidate]) -> _Fits:
         """Those that are worth it, and any that are `wanted`, with the parameters and loss of all the rows."""
         fits = {c: c for c in chosen}
-        if not self._narrows:
+        if not self.narrows:
             return self._refit(fits, self.objective, self._fitter, int(np.clip(2e5 / self._rows, 25, 200)))
         sample = self.objective.on_rows(np.random.default_rng(0).choice(self._rows, _SAMPLE_ROWS, replace=False))
         fits = self._affordable(self._refit(fits, sample, self.pool.problem.fitter_for(sample), 25), wanted)

@@ -54,7 +54,7 @@ class Growth:
             members, waiting = [c for c in members if c.plain], [c for c in waiting if c.plain]
         if turn == 1:
             short = pool.shortlist(12, [c for c in waiting if c.regular] or waiting)
-            return min(short, key=lambda c: c.rough_length + pool.charge(c) + 3 * self.visits[c.nodes])
+            return min(short, key=lambda c: pool.charged_length(c) + 3 * self.visits[c.nodes])
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
         if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.

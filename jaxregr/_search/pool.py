@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._models.description import describe, structure_nats
 from .._models.objective import Objective
 from .domain import Domain
 from .problem import Problem
+from .rivals import PRICE_SHARE, wave_surcharge
 from .skyline import Entries, skyline
 from .units import MAX_CHARGE, unit_charge
 
@@ -41,6 +43,10 @@ class Candidate:
     @property
     def eligible(self) -> bool:
         return self.complete and self.regular
+
+    @cached_property
+    def surcharge(self) -> float:
+        return wave_surcharge(self.expr)
 
 
 class Pool:
@@ -69,8 +75,8 @@ class Pool:
     def might_lead(self, new: Entries) -> np.ndarray:
         """Which few of these fits could be the law, however far behind a front that coincidences have filled."""
         lengths = _data_nats(self.problem.working, new.loss, new.n_params) + new.size * np.log(np.minimum(new.size, 6))
-        rival = self.shortlist(1)[0]
-        return (lengths < rival.rough_length + self.charge(rival) + 2) & (np.argsort(np.argsort(lengths)) < 12)
+        leader = self.shortlist(1)[0]
+        return (lengths < self.charged_length(leader) + 2) & (np.argsort(np.argsort(lengths)) < 12)
 
     def rough_length(self, expr: Expr, loss: float, objective: Objective) -> float:
         return float(_data_nats(objective, loss, len(parameters(expr)))) + structure_nats(expr, self.problem.language)
@@ -141,13 +147,21 @@ class Pool:
             problem.meter.work += ADMISSION_WORK * (4 + candidate.nodes / 4)
         return candidate.unit_charge or 0.0
 
+    def charged_length(self, candidate: Candidate) -> float:
+        return candidate.rough_length + self.charge(candidate)
+
+    def rough_outlook(self, candidate: Candidate) -> float:
+        """Its score as a rival, near enough to choose which to score in full."""
+        error = float(self.problem.working.neg_log_likelihood(candidate.loss))
+        return error + PRICE_SHARE * (candidate.rough_length - error) + candidate.surcharge
+
     def shortlist(self, count: int, members: list[Candidate] | None = None) -> list[Candidate]:
         """The best by rough length and charge; by default, of the eligible members."""
         members = members or [c for c in self.members if c.eligible] or self.members
         ordered = sorted(members, key=lambda c: (c.rough_length, c.nodes))
         reach = ordered[:count][-1].rough_length + MAX_CHARGE
         near = [c for c in ordered if c.rough_length <= reach]
-        return sorted(near, key=lambda c: c.rough_length + self.charge(c))[:count]
+        return sorted(near, key=self.charged_length)[:count]
 
     def leaders(self, count: int) -> list[Candidate]:
         """The eligible members of least description length and charge."""

@@ -27,7 +27,7 @@ from .pipeline import Hosts
 from .problem import Problem
 from .progress import Progress
 from .result import SearchResult
-from .selection import CRITERIA, FAVOURITES, select
+from .selection import CRITERIA, FINALISTS, select
 
 MAX_VARIABLES = 100
 
@@ -102,7 +102,7 @@ def search(
         finals = Finals(driver.pool, whole)
 
         def time_left() -> float:
-            reserve = 0 if time_limit is None else min(seconds / 2, finals.seconds(FAVOURITES))
+            reserve = 0 if time_limit is None else min(seconds / 2, finals.seconds(FINALISTS))
             return began + seconds - reserve - time.monotonic()
 
         saver = None if checkpoint is None else Checkpoint(checkpoint, identity, driver, writes=hosts.rank == 0)

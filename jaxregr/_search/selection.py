@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import evaluate, with_names
+from .._core.expression import Expr, evaluate, with_names
 from .._core.normal_form import skeleton
+from .._fitting.losses import squared
 from .._fitting.solution import Status
 from .._models.description import describe
 from .._models.model import Model
@@ -16,10 +17,12 @@ from .._models.scoring import scored_model
 from .finals import Finals
 from .pool import Candidate, front_of
 from .problem import WORKING_ROWS
+from .rivals import first_unbeaten, head_start, may_rival, outlook
 
 CRITERIA = ("description_length", "aic", "bic", "holdout")
 KEPT = 50  # models by the criterion, beside those on the front
-FAVOURITES = KEPT + 30
+_FAVOURITES, _RIVALS = KEPT + 30, 40
+FINALISTS = _FAVOURITES + _RIVALS
 
 
 class Selection(NamedTuple):
@@ -29,6 +32,7 @@ class Selection(NamedTuple):
 
 class _Finalist(NamedTuple):
     model: Model
+    expr: Expr
     score: float
     charge: float  # for what it owes to the data's units
     ranks: bool
@@ -55,10 +59,13 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
         return _penalised(criterion, problem.working, c.loss, c.n_params)
 
     if by_length:
-        favourites = pool.shortlist(FAVOURITES, eligible)
+        favourites = pool.shortlist(_FAVOURITES, eligible)
     else:
-        favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:FAVOURITES]
-    chosen = list(dict.fromkeys([*favourites, *front_of(members), *front_of(eligible)]))
+        favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:_FAVOURITES]
+    # With many rows, the whole price of a formula is a negligible part of its error.
+    heeds_rivals = by_length and problem.ignores_units and final.loss is squared and not finals.narrows
+    rivals = sorted((c for c in eligible if heeds_rivals and may_rival(c.n_params, final)), key=pool.rough_outlook)
+    chosen = list(dict.fromkeys([*favourites, *rivals[:_RIVALS], *front_of(members), *front_of(eligible)]))
 
     def judged(candidates: list[Candidate]) -> Iterator[_Finalist]:
         pairs = finals.fitted(candidates, [] if by_length else favourites[:3]) if refit else {c: c for c in candidates}
@@ -78,7 +85,7 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
             stand_in = pool.appraise(reduced, status, candidate.tree) if reduced and by_length else None
             stand_in = stand_in if stand_in and stand_in.eligible else None
             ranks = not stand_in and pool.domain.is_regular(expr)
-            yield _Finalist(model, score, charge, ranks, stand_in, evaluate(expr, problem.working.data.columns))
+            yield _Finalist(model, expr, score, charge, ranks, stand_in, evaluate(expr, problem.working.data.columns))
 
     finalists = list(judged(chosen))
     stand_ins = {skeleton(f.stand_in.expr): f.stand_in for f in finalists if f.stand_in}
@@ -86,8 +93,9 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
     finalists += judged([c for key, c in stand_ins.items() if key not in known])
     if not finalists:
         raise ValueError("no model that was tried is finite on every row")
-    # Those that are ahead of the law only through the data's units stay on the front, but are not ranked.
-    law = min(finalists, key=lambda f: (not f.ranks, f.score + f.charge))
+    contenders = [f for f in finalists if f.ranks] or finalists
+    law = _law(contenders, finals) if heeds_rivals else min(contenders, key=lambda f: f.score + f.charge)
+    # Those that are shorter than the law, and were passed over, stay on the front but are not ranked.
     finalists = [f._replace(ranks=f.ranks and f.score >= law.score) for f in finalists]
     finalists.sort(key=lambda f: (not f.ranks, round(f.score, 6), f.model.description_length, f.model.complexity))
     distinct = _distinct(finalists, problem.working)
@@ -96,6 +104,12 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
         if not front or (model.loss < front[-1].loss * (1 - 1e-9) and front[-1].loss > final.floor):
             front.append(model)
     return Selection(front, [f.model for f in distinct if f.ranks or f is distinct[0]][:KEPT])
+
+
+def _law(contenders: list[_Finalist], finals: Finals) -> _Finalist:
+    language = finals.pool.problem.language
+    ordered = sorted(contenders, key=lambda f: f.score + f.charge - head_start(f.expr, language))
+    return ordered[first_unbeaten([outlook(f.expr, finals.objective, language, f.charge) for f in ordered])]
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:

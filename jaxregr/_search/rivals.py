@@ -1,0 +1,70 @@
+"""Whether a formula is beaten by a rival that predicts better.
+
+Description length prices a formula as if every other string of its length were another model. Most are the same model
+or nearly so, and where no short law exists it therefore stops short of what the data show. So the default search
+passes over a formula if a rival predicts left-out rows better, by enough to pay half the price of its complexity.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.derivatives import jacobian
+from .._core.expression import Expr, columns_used, evaluate, nodes, parameters
+from .._core.operators import ADD, COS, DIV, MUL, NEG, SIN, SUB
+from .._models.description import Language, parameter_nats, structure_nats
+from .._models.objective import Objective
+
+PRICE_SHARE = 0.5  # at 0.4, one noisy line in five grows a feature
+_WAVE_NATS = 6.0  # a wave can be tuned to any noise, so it has little discount
+_MARGIN = 0.5  # nats: a closer call is left to description length, which prefers simple constants
+_ROWS_PER_PARAMETER = 4  # with fewer, a search finds formulas that pass through every row, left out or not
+_LINE_NATS = 3.5  # half of what a·x + b costs to write
+
+
+class Outlook(NamedTuple):
+    error: float  # −log likelihood, with each row predicted from the others
+    score: float  # that, and the price of the formula
+    may_rival: bool
+
+
+def may_rival(n_params: int, objective: Objective) -> bool:
+    return n_params * _ROWS_PER_PARAMETER <= len(objective.data)
+
+
+def wave_surcharge(expr: Expr) -> float:
+    return _WAVE_NATS * sum(node.op in (SIN, COS) for node in nodes(expr))
+
+
+def outlook(expr: Expr, objective: Objective, language: Language, charge: float) -> Outlook:
+    """For a least-squares fit. Rows are left out to first order, and parameters are priced jointly."""
+    data, values = objective.data, np.array([leaf.value for leaf in parameters(expr)])
+    with np.errstate(all="ignore"):
+        residuals = data.whiten(data.y - evaluate(expr, data.columns))
+        slopes = (
+            data.whiten(jacobian(expr, data.columns).T) * values / np.sqrt(objective.variance(residuals @ residuals))
+        )
+    if not np.isfinite(slopes).all():
+        return Outlook(np.inf, np.inf, False)
+    directions, precisions, _ = np.linalg.svd(slopes, full_matrices=False)
+    left_out = residuals / np.maximum(1 - np.sum(directions**2, axis=1), 1e-3)
+    error = float(objective.neg_log_likelihood(left_out @ left_out))
+    price = PRICE_SHARE * (structure_nats(expr, language) + parameter_nats(precisions) + charge) + wave_surcharge(expr)
+    return Outlook(error, error + price, may_rival(len(values), objective))
+
+
+def first_unbeaten(outlooks: Sequence[Outlook]) -> int:
+    error, score, rival = map(np.array, zip(*outlooks, strict=True))
+    return int(np.argmin((rival & (error < error[:, None] - _MARGIN) & (score < score[:, None])).any(axis=1)))
+
+
+def head_start(expr: Expr, language: Language) -> float:
+    """In nats. A straight line is tried before any search, so it owes little to luck, and wins a close call."""
+    return min(structure_nats(expr, language) / 2, _LINE_NATS) if _is_straight(expr) else 0.0
+
+
+def _is_straight(expr: Expr) -> bool:
+    varying = [i for i, arg in enumerate(expr.args) if columns_used(arg)]
+    linear = expr.op in (ADD, SUB, NEG) or (expr.op is MUL and len(varying) == 1) or (expr.op is DIV and varying == [0])
+    return not varying or (linear and all(_is_straight(expr.args[i]) for i in varying))
