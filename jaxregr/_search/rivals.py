@@ -18,14 +18,14 @@ from .._models.objective import Objective
 
 PRICE_SHARE = 0.5  # at 0.4, one noisy line in five grows a feature
 _WAVE_NATS = 6.0  # a wave can be tuned to any noise, so it has little discount
-_MARGIN = 0.5  # nats: a closer call is left to description length, which prefers simple constants
+_LEAST_GAIN = 0.02  # of the error: a closer call is left to description length, which prefers simple constants
 _ROWS_PER_PARAMETER = 4  # with fewer, a search finds formulas that pass through every row, left out or not
 _LINE_NATS = 3.5  # half of what a·x + b costs to write
 
 
 class Outlook(NamedTuple):
-    error: float  # −log likelihood, with each row predicted from the others
-    score: float  # that, and the price of the formula
+    error: float  # the sum of squares, with each row predicted from the others
+    score: float  # its −log likelihood, and the price of the formula
     may_rival: bool
 
 
@@ -49,14 +49,14 @@ def outlook(expr: Expr, objective: Objective, language: Language, charge: float)
         return Outlook(np.inf, np.inf, False)
     directions, precisions, _ = np.linalg.svd(slopes, full_matrices=False)
     left_out = residuals / np.maximum(1 - np.sum(directions**2, axis=1), 1e-3)
-    error = float(objective.neg_log_likelihood(left_out @ left_out))
-    price = PRICE_SHARE * (structure_nats(expr, language) + parameter_nats(precisions) + charge) + wave_surcharge(expr)
-    return Outlook(error, error + price, may_rival(len(values), objective))
+    error = max(float(left_out @ left_out), objective.floor)
+    price = PRICE_SHARE * (structure_nats(expr, language) + parameter_nats(precisions)) + charge + wave_surcharge(expr)
+    return Outlook(error, float(objective.neg_log_likelihood(error)) + price, may_rival(len(values), objective))
 
 
 def first_unbeaten(outlooks: Sequence[Outlook]) -> int:
     error, score, rival = map(np.array, zip(*outlooks, strict=True))
-    return int(np.argmin((rival & (error < error[:, None] - _MARGIN) & (score < score[:, None])).any(axis=1)))
+    return int(np.argmin((rival & (error < (1 - _LEAST_GAIN) * error[:, None]) & (score < score[:, None])).any(axis=1)))
 
 
 def head_start(expr: Expr, language: Language) -> float:
