@@ -20,6 +20,7 @@ PRICE_SHARE = 0.5  # at 0.4, one noisy line in five grows a feature
 _WAVE_NATS = 6.0  # a wave can be tuned to any noise, so it has little discount
 _LEAST_GAIN = 0.02  # of the error: a closer call is left to description length, which prefers simple constants
 _ROWS_PER_PARAMETER = 4  # with fewer, a search finds formulas that pass through every row, left out or not
+_MIXED_POINTS = 512
 _LINE_NATS = 3.5  # half of what a·x + b costs to write
 
 
@@ -27,6 +28,7 @@ class Outlook(NamedTuple):
     error: float  # the sum of squares, with each row predicted from the others
     score: float  # its −log likelihood, and the price of the formula
     may_rival: bool
+    undefined: np.ndarray  # at combinations of the variables' values that no row need have
 
 
 def may_rival(n_params: int, objective: Objective) -> bool:
@@ -45,18 +47,25 @@ def outlook(expr: Expr, objective: Objective, language: Language, charge: float)
         slopes = (
             data.whiten(jacobian(expr, data.columns).T) * values / np.sqrt(objective.variance(residuals @ residuals))
         )
+    mixed = np.random.default_rng(0).integers(len(data), size=(len(data.columns), _MIXED_POINTS))
+    undefined = ~np.isfinite(evaluate(expr, np.take_along_axis(data.columns, mixed, axis=1)))
     if not np.isfinite(slopes).all():
-        return Outlook(np.inf, np.inf, False)
+        return Outlook(np.inf, np.inf, False, undefined)
     directions, precisions, _ = np.linalg.svd(slopes, full_matrices=False)
     left_out = residuals / np.maximum(1 - np.sum(directions**2, axis=1), 1e-3)
     error = max(float(left_out @ left_out), objective.floor)
     price = PRICE_SHARE * (structure_nats(expr, language) + parameter_nats(precisions)) + charge + wave_surcharge(expr)
-    return Outlook(error, float(objective.neg_log_likelihood(error)) + price, may_rival(len(values), objective))
+    score = float(objective.neg_log_likelihood(error)) + price
+    return Outlook(error, score, may_rival(len(values), objective), undefined)
 
 
 def first_unbeaten(outlooks: Sequence[Outlook]) -> int:
-    error, score, rival = map(np.array, zip(*outlooks, strict=True))
-    return int(np.argmin((rival & (error < (1 - _LEAST_GAIN) * error[:, None]) & (score < score[:, None])).any(axis=1)))
+    return next(i for i, own in enumerate(outlooks) if not any(_beats(rival, own) for rival in outlooks))
+
+
+def _beats(rival: Outlook, other: Outlook) -> bool:
+    better = rival.error < (1 - _LEAST_GAIN) * other.error and rival.score < other.score
+    return better and rival.may_rival and not np.any(rival.undefined & ~other.undefined)
 
 
 def head_start(expr: Expr, language: Language) -> float:
