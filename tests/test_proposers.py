@@ -3,7 +3,7 @@ import pytest
 
 import jaxregr as jr
 from jaxregr._core.data import prepare
-from jaxregr._core.expression import evaluate, with_values, without_names
+from jaxregr._core.expression import constant, evaluate, with_values, without_names
 from jaxregr._core.parser import parse
 from jaxregr._core.primitives import PARAMETRIC
 from jaxregr._generation.enumeration import enumeration_of
@@ -92,3 +92,9 @@ def test_skyline_against_brute_force(start, rng):
     rivals, costs = rng.random(200) < 0.7, np.column_stack([*entries[:3], -entries.plain])
     ahead = [np.sum(rivals & (costs <= own).all(axis=1) & (entries.loss < own[2])) for own in costs]
     np.testing.assert_array_equal(skyline(entries, 3, rivals, start), np.array(ahead[start:]) < 3)
+
+
+def test_a_constant_is_not_corrected():
+    pool = Pool(problem := problem_of(X, np.sin(X) + 1.6), depth=16)
+    pool.admit(constant(np.pi / 2), 0)
+    assert Corrections(problem).propose(pool) is None

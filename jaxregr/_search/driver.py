@@ -25,7 +25,7 @@ from .terms import TermSearch
 from .tidying import Tidying
 
 WORK_PER_UNIT = 1e4  # a unit of budget is about a millisecond on one core
-DEFAULT_BUDGET = 28_000
+DEFAULT_BUDGET = 21_000
 
 
 class Proposer(Protocol):

@@ -16,7 +16,7 @@ from .._core.operators import ADD, COS, DIV, MUL, NEG, SIN, SUB
 from .._models.description import Language, parameter_nats, structure_nats
 from .._models.objective import Objective
 
-PRICE_SHARE = 0.5  # at 0.4, one noisy line in five grows a feature
+PRICE_SHARE = 0.5  # with less, noisy lines begin to grow false features
 _WAVE_NATS = 6.0  # a wave can be tuned to any noise, so it has little discount
 _LEAST_GAIN = 0.02  # of the error: a closer call is left to description length, which prefers simple constants
 _ROWS_PER_PARAMETER = 4  # with fewer, a search finds formulas that pass through every row, left out or not
@@ -44,9 +44,8 @@ def outlook(expr: Expr, objective: Objective, language: Language, charge: float)
     data, values = objective.data, np.array([leaf.value for leaf in parameters(expr)])
     with np.errstate(all="ignore"):
         residuals = data.whiten(data.y - evaluate(expr, data.columns))
-        slopes = (
-            data.whiten(jacobian(expr, data.columns).T) * values / np.sqrt(objective.variance(residuals @ residuals))
-        )
+        noise = np.sqrt(objective.variance(residuals @ residuals))
+        slopes = data.whiten(jacobian(expr, data.columns).T) * values / noise
     mixed = np.random.default_rng(0).integers(len(data), size=(len(data.columns), _MIXED_POINTS))
     undefined = ~np.isfinite(evaluate(expr, np.take_along_axis(data.columns, mixed, axis=1)))
     if not np.isfinite(slopes).all():
