@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -58,6 +59,14 @@ def test_a_search_killed_during_a_write_resumes_to_the_same_result(options, writ
     assert outcome(jr.search(X, Y, checkpoint=path, **options)) == outcome(jr.search(X, Y, **options))
 
 
+def test_a_search_resumed_after_every_proposer_has_run_does_the_same_work(tmp_path):
+    y = Y + np.random.default_rng(0).normal(0, 0.02, len(Y))
+    jr.search(X, y, budget=900, checkpoint=(path := tmp_path / "progress.json"))
+    assert all(json.loads(path.read_text())["spent"].values())
+    resumed, whole = jr.search(X, y, budget=1800, checkpoint=path), jr.search(X, y, budget=1800)
+    assert (outcome(resumed), resumed.budget) == (outcome(whole), whole.budget)
+
+
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
     x = np.arange(1, 21) / 4
     y, path = (
@@ -101,7 +110,8 @@ def test_ctrl_c_returns_what_was_found():
         [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
         shown = ""
-        while "size 9" not in shown and process.poll() is None:
+        # A fast machine is past size 9 before the bar appears.
+        while not re.search(r"size (9|1\d)", shown) and process.poll() is None:
             shown += process.stderr.read(20)
         process.send_signal(signal.SIGINT)
         stopped, sse = process.communicate(timeout=120)[0].split()

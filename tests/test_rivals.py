@@ -61,7 +61,7 @@ def test_only_straight_lines_have_a_head_start(formula, straight):
 
 
 def test_the_search_passes_over_a_shorter_formula_that_predicts_worse():
-    truth = 3 + 2 * X + 0.14 * X**2
+    truth = 3 + 2 * X + 0.13 * X**2
     result = jr.search(X, truth + 0.15 * NOISE, budget=1500)
     line = jr.fit_linear(X, truth + 0.15 * NOISE)
     assert line.description_length < result.best.description_length

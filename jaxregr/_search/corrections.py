@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.derivatives import jacobian
+from .._core.derivatives import jacobian, needs_jax
 from .._core.expression import Expr, call, constant, evaluate, parameter, parameters, sites
 from .._core.operators import ADD, CONSTANT, DIV, EXP, MUL
 from .._terms.dictionary import Terms, monomials
@@ -56,18 +56,16 @@ class Corrections:
         """The best as a rival, at a size with few parents yet. Every other one is plain."""
         members = pool.members
         waiting = [c for c in members if c.regular and "corrections" not in c.done and c.nodes < MAX_NODES - 4]
-        waiting = [c for c in waiting if self.problem.language.inner(c.expr).args]
+        # Slopes through a user's own function would be compiled, for each formula.
+        waiting = [c for c in waiting if self.problem.language.inner(c.expr).args and not needs_jax(c.expr)]
         taken = np.bincount([c.nodes for c in members if "corrections" in c.done], minlength=MAX_NODES).tolist()
         if sum(taken) % 2:
             waiting = [c for c in waiting if c.plain] or waiting
-        return min(
-            waiting,
-            key=lambda c: pool.rough_outlook(c) + sum(taken[c.nodes - 1 : c.nodes + 2]),
-            default=None,
-        )
+        return min(waiting, key=lambda c: pool.rough_outlook(c) + sum(taken[c.nodes - 1 : c.nodes + 2]), default=None)
 
     @cached_property
     def _kinds_of_term(self) -> list[Terms]:
+        """Not counted as work, since a resumed search would count it twice."""
         centred, count = self.problem.centred_variables, len(self.problem.variables)
         kinds = [monomials(centred, self._data.columns, size).terms for size in (2 * count, min(12 * count**2, 400))]
         if count <= 8:
@@ -75,12 +73,10 @@ class Corrections:
         return kinds + (self._on_grids([*LOCAL, WAVE], centred) if count <= 3 else [])
 
     def _on_grids(self, shapes: Sequence[str], leaves: Sequence[Expr]) -> list[Terms]:
-        kinds = [on_grids([shape], leaves, self._data.columns) for shape in shapes]
-        self.problem.meter.work += sum(1500 + kind.values.size / 8 for kind in kinds)
-        return kinds
+        return [on_grids([shape], leaves, self._data.columns) for shape in shapes]
 
     def _corrected(self, expr: Expr) -> Iterator[Expr]:
-        data, language = self._data, self.problem.language
+        data, language, meter = self._data, self.problem.language, self.problem.meter
         own = data.whiten(jacobian(expr, data.columns).T)
         basis = np.linalg.qr(_unit_rows(own.T).T)[0].T
         residuals = _unit_rows(data.whiten(data.y - evaluate(expr, data.columns)))
@@ -88,18 +84,14 @@ class Corrections:
         places, slopes = self._places(expr)
         if not places:
             return
-        kinds = list(self._kinds_of_term)
-        for core in cores(language.inner(expr)):
-            kinds += self._on_grids([POWER, DECAY, HYPERBOLA, LOCAL[0]], [core])
-        for kind in filter(lambda kind: kind.size, kinds):
+        core = cores(language.inner(expr))
+        of_core = self._on_grids([POWER, DECAY, HYPERBOLA, LOCAL[0]], core) if core else []
+        meter.work += sum(1500 + kind.values.size / 8 for kind in of_core)
+        for kind in filter(lambda kind: kind.size, self._kinds_of_term + of_core):
             # Large kinds have the sharp terms, which little else resembles: float32 and the outer places do for them.
-            large = kind.size > _LARGE_KIND
-            shares = _shares(
-                kind.values if large else kind.values.astype(float), slopes[: 8 if large else None], directions
-            )
-            self.problem.meter.work += 2000 + shares.size * len(data) * (len(directions) + 4) / (
-                4000 if large else 2000
-            )
+            terms, reach = (kind.values, 8) if kind.size > _LARGE_KIND else (kind.values.astype(float), None)
+            shares = _shares(terms, slopes[:reach], directions)
+            meter.work += 2000 + shares.size * len(data) * (len(directions) + 4) * terms.itemsize / 16_000
             best = shares.max(axis=0)
             for place in np.argsort(-best, kind="stable")[:_PLACES_FOR_EACH_KIND]:
                 if best[place] * len(data) / 2 > _LEAST_GAIN:
@@ -140,6 +132,5 @@ def _shares(terms: np.ndarray, slopes: np.ndarray, directions: np.ndarray) -> np
     overlaps = (terms @ weighted.T).reshape(len(terms), len(slopes), -1) ** 2
     norms = terms**2 @ (slopes.T**2).astype(terms.dtype)
     novelty = norms - overlaps[..., 1:].sum(axis=-1)
-    return np.where(
-        novelty > (1e-4 if terms.dtype == np.float32 else 1e-11) * norms + 1e-20, overlaps[..., 0] / novelty, 0
-    )
+    rounding = (1e-4 if terms.dtype == np.float32 else 1e-11) * norms + 1e-20
+    return np.where(novelty > rounding, overlaps[..., 0] / novelty, 0)
