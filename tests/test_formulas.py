@@ -93,6 +93,20 @@ def test_simplifying_removes_redundant_parameters(text, n_params):
     assert len(parameters(simplify(expr))) == n_params
 
 
+@pytest.mark.parametrize(
+    ("text", "simple"),
+    [
+        ("abs(x - 4)**2", "(x - 4)**2"),
+        ("abs(x)*x*abs(x)", "x**3"),
+        ("3/abs(x)**4", "3/x**4"),
+        ("abs(x)**3", "abs(x)**3"),
+        ("(abs(x)**2)**1.5", "(x**2)**1.5"),
+    ],
+)
+def test_an_even_power_needs_no_abs(text, simple):
+    assert to_text(simplify(parse(text, ["x"]))) == simple
+
+
 def test_common_factors_are_taken_out():
     assert to_text(refactored(simplify(parse("m*u**2/2 + m*v**2/2", ["m", "u", "v"])))) == "0.5*m*(u**2 + v**2)"
 

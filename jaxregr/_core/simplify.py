@@ -140,6 +140,9 @@ def _multiply(*sums: Sum) -> Sum:
                 powers[base] = _plus(powers[base], power) if base in powers else power
     factors = [(base, power) for base, power in powers.items() if power != (0, False)]
     factors += [(Call(EXP, (exponent,)), ONE)] if exponent.terms else []
+    for i, (base, power) in enumerate(factors):
+        if isinstance(base, Call) and base.op is ABS and not power.free and power.value % 2 == 0:
+            return _multiply(Sum((Term(coefficient, (*factors[:i], *factors[i + 1 :])),)), _power(base.args[0], power))
     inner = [(i, base) for i, (base, power) in enumerate(factors) if isinstance(base, Sum) and power == ONE]
     is_sign = coefficient in (ONE, MINUS_ONE)
     if len(factors) == len(inner) == 1 and (is_sign or _fixed_terms(inner[0][1]) <= coefficient.free):
