@@ -44,6 +44,13 @@ def test_a_rival_needs_four_rows_for_each_parameter():
     assert (winner(X[:11]), winner(X[:12])) == (0, 1)
 
 
+def test_a_rival_may_not_spend_a_parameter_on_one_row():
+    y = 2 * X + 0.1 * NOISE + 3 * (np.arange(40) == 0)
+    line, spiked = (fitted_outlook(f, {"x": X}, y) for f in ("a*x", "a*x + b*exp(-99*x)"))
+    assert spiked.score < line.score and spiked.error < line.error / 2
+    assert first_unbeaten([line, spiked]) == 0
+
+
 def test_a_rival_must_be_defined_wherever_the_law_is():
     columns = {"u": X + 1 + 0.3 * NOISE, "v": X}
     y = np.sqrt(columns["u"] - columns["v"])

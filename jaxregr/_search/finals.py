@@ -35,9 +35,10 @@ class Finals:
         """About how long fitting and scoring will take, on the hardware of docs/benchmarks.md."""
         members = sorted(self.pool.members, key=lambda c: c.rough_length)
         nodes = sum(c.nodes for c in {*members[:favourites], *front_of(members)})
-        on_all = 2e-8 * self._rows * min(nodes, self._most_nodes) * self.narrows
-        on_sample = 4.5e-8 * nodes * (_SAMPLE_ROWS if self.narrows else self._rows)
-        return 0.1 + 1.2e-4 * nodes + on_sample + on_all + 3 * (self.narrows and self._fitter.outgrows_usual_kernel)
+        on_all = 2.3e-8 * self._rows * min(nodes, self._most_nodes) * self.narrows
+        on_sample = 5.5e-8 * nodes * (_SAMPLE_ROWS if self.narrows else self._rows)
+        compiling = 3 * (self.narrows and self._fitter.outgrows_usual_kernel)
+        return 0.1 + 8e-4 * len(members) + 1.5e-4 * nodes + on_sample + on_all + compiling
 
     def fitted(self, chosen: list[Candidate], wanted: list[Candidate]) -> _Fits:
         """Those that are worth it, and any that are `wanted`, with the parameters and loss of all the rows."""

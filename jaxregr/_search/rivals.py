@@ -20,6 +20,7 @@ PRICE_SHARE = 0.5  # with less, noisy lines begin to grow false features
 _WAVE_NATS = 6.0  # a wave can be tuned to any noise, so it has little discount
 _LEAST_GAIN = 0.02  # of the error: a closer call is left to description length, which prefers simple constants
 _ROWS_PER_PARAMETER = 4  # with fewer, a search finds formulas that pass through every row, left out or not
+_MOST_LEVERAGE = 0.9  # a formula passes through such a row whatever its value, and has not predicted it
 _MIXED_POINTS = 512
 _LINE_NATS = 3.5  # half of what a·x + b costs to write
 
@@ -51,11 +52,12 @@ def outlook(expr: Expr, objective: Objective, language: Language, charge: float)
     if not np.isfinite(slopes).all():
         return Outlook(np.inf, np.inf, False, undefined)
     directions, precisions, _ = np.linalg.svd(slopes, full_matrices=False)
-    left_out = residuals / np.maximum(1 - np.sum(directions**2, axis=1), 1e-3)
+    leverage = np.sum(directions**2, axis=1)
+    left_out = residuals / np.maximum(1 - leverage, 1e-3)
     error = max(float(left_out @ left_out), objective.floor)
     price = PRICE_SHARE * (structure_nats(expr, language) + parameter_nats(precisions)) + charge + wave_surcharge(expr)
     score = float(objective.neg_log_likelihood(error)) + price
-    return Outlook(error, score, may_rival(len(values), objective), undefined)
+    return Outlook(error, score, may_rival(len(values), objective) and leverage.max() < _MOST_LEVERAGE, undefined)
 
 
 def first_unbeaten(outlooks: Sequence[Outlook]) -> int:

@@ -15,6 +15,7 @@ from .._models.objective import Objective
 from .._models.records import Scores
 from .._models.scoring import scored_model
 from .finals import Finals
+from .outliers import outlier_discount
 from .pool import Candidate, front_of
 from .problem import WORKING_ROWS
 from .rivals import first_unbeaten, head_start, may_rival, outlook
@@ -34,7 +35,7 @@ class _Finalist(NamedTuple):
     model: Model
     expr: Expr
     score: float
-    charge: float  # for what it owes to the data's units
+    charge: float  # what the choice of the law adds to its score
     ranks: bool
     stand_in: Candidate | None
     sample: np.ndarray  # its predictions on the working rows
@@ -62,9 +63,11 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
         favourites = pool.shortlist(_FAVOURITES, eligible)
     else:
         favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:_FAVOURITES]
-    # With many rows, the whole price of a formula is a negligible part of its error.
-    heeds_rivals = by_length and problem.ignores_units and final.loss is squared and not finals.narrows
-    rivals = sorted((c for c in eligible if heeds_rivals and may_rival(c.n_params, final)), key=pool.rough_outlook)
+    seeks_law = by_length and problem.ignores_units and final.loss is squared
+    rivals = sorted(
+        (c for c in eligible if seeks_law and not finals.narrows and may_rival(c.n_params, final)),
+        key=lambda c: pool.rough_outlook(c) - outlier_discount(c.expr, problem.working),
+    )
     chosen = list(dict.fromkeys([*favourites, *rivals[:_RIVALS], *front_of(members), *front_of(eligible)]))
 
     def judged(candidates: list[Candidate]) -> Iterator[_Finalist]:
@@ -94,7 +97,7 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
     if not finalists:
         raise ValueError("no model that was tried is finite on every row")
     contenders = [f for f in finalists if f.ranks] or finalists
-    law = _law(contenders, finals) if heeds_rivals else min(contenders, key=lambda f: f.score + f.charge)
+    law = _law(contenders, finals) if seeks_law else min(contenders, key=lambda f: f.score + f.charge)
     # Those that are shorter than the law, and were passed over, stay on the front but are not ranked.
     finalists = [f._replace(ranks=f.ranks and f.score >= law.score) for f in finalists]
     finalists.sort(key=lambda f: (not f.ranks, round(f.score, 6), f.model.description_length, f.model.complexity))
@@ -107,9 +110,12 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
 
 
 def _law(contenders: list[_Finalist], finals: Finals) -> _Finalist:
-    language = finals.pool.problem.language
-    ordered = sorted(contenders, key=lambda f: f.score + f.charge - head_start(f.expr, language))
-    return ordered[first_unbeaten([outlook(f.expr, finals.objective, language, f.charge) for f in ordered])]
+    language, final = finals.pool.problem.language, finals.objective
+    ordered = [f._replace(charge=f.charge - outlier_discount(f.expr, final)) for f in contenders]
+    ordered.sort(key=lambda f: f.score + f.charge - head_start(f.expr, language))
+    if finals.narrows:  # with many rows, the whole price of a formula is a negligible part of its error
+        return ordered[0]
+    return ordered[first_unbeaten([outlook(f.expr, final, language, f.charge) for f in ordered])]
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:
