@@ -57,6 +57,11 @@ def test_files_as_people_save_them(name, run):
     assert list(json.loads(out)["best"]["params"].values()) == pytest.approx(LINE)
 
 
+def test_closing_lines_are_noted(run):
+    status, _, err = run("fit", table() + "Points,4\n", "--target", "y")
+    assert (status, err) == (0, "jaxregr: note: leaving out line 6: not part of the table\n")
+
+
 def test_a_headerless_file_by_position(run):
     _, out, _ = run(
         "fit", table("", "{1} {0}"), "--target", "1", "--json", "--formula", "a + b*x", "--start", "a=1", "b=1"
@@ -101,6 +106,25 @@ def test_ambiguity_and_gaps_can_be_settled_by_options(run):
         "fit", "x;y\n1,000;2,500\n3,000;4,500\n5,000;\n", "--target", "y", "--decimal", ",", "--dropna", "--json"
     )
     assert list(json.loads(out)["best"]["params"].values()) == pytest.approx([1.5, 1])
+
+
+def test_one_series_to_a_row_needs_a_flag_that_the_error_names(run):
+    series = "Plate 1\nx,0.5,1.5,2.5,1200.5\ny,2.25,4,6.5,2402\n"
+    status, _, err = run("fit", series, "--target", "y")
+    assert status == 1
+    assert "one series to a row, give --transpose" in err
+    _, out, _ = run("fit", series, "--target", "y", "--transpose", "--json")
+    assert list(json.loads(out)["best"]["params"].values()) == pytest.approx(LINE)
+
+
+def test_a_workbook_column_of_uncalculated_formulas_is_an_error_unless_it_is_unused(tmp_path, capsys):
+    book = openpyxl.Workbook()
+    for row in [("x", "square", "y"), *((x, f"={x}^2", y) for x, y in ROWS)]:
+        book.active.append(row)
+    book.save(path := str(tmp_path / "data.xlsx"))
+    assert main(["fit", path, "--target", "y", "--dropna"]) == 1
+    assert "square: a formula has no stored value" in capsys.readouterr().err
+    assert main(["fit", path, "--target", "y", "--inputs", "x"]) == 0
 
 
 def test_search_save_show_plot_and_predict(tmp_path, capsys):

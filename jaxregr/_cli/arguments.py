@@ -29,6 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--decimal", choices=".,", metavar="MARK", help="'.' or ',', for a file that does not show which"
     )
     reading.add_argument("--sheet", help="for a workbook with several")
+    reading.add_argument("--transpose", action="store_true", help="the file has one named series to a row")
     reading.add_argument("--dropna", action="store_true", help="leave out rows with missing values")
 
     training = _Parser(add_help=False)

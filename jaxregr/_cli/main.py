@@ -76,9 +76,11 @@ def _check_outputs(options: Namespace) -> None:
 @contextmanager
 def _reading(options: Namespace, wanted: Sequence[str]) -> Iterator[Sheet]:
     try:
-        yield read_sheet(options.file, wanted, options.decimal, options.sheet)
+        yield (sheet := read_sheet(options.file, wanted, options.decimal, options.sheet, options.transpose))
     except ValueError as error:
         raise ValueError(f"{options.file}: {error}") from None
+    for note in sheet.notes:  # last, so that an error stands alone
+        _say(f"note: {note}")
 
 
 def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
@@ -95,7 +97,7 @@ def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
         if not options.inputs and (
             unused := [sheet.label(i) for i in others if i not in inputs and sheet.header and sheet.header[i]]
         ):
-            _say(f"note: leaving out {', '.join(unused)}: not numbers")
+            sheet.notes.append(f"leaving out {', '.join(unused)}: not numbers")
         plain = ["x"] if len(inputs) == 1 else [f"x{i + 1}" for i in range(len(inputs))]
         names = [sheet.label(i) for i in inputs] if sheet.header else plain
         if len(set(names)) < len(names):
