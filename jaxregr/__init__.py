@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from ._core.primitives import Primitive
 from ._core.trees import Tree
 from ._fitting.linear import solve_linear
-from ._fitting.nonlinear import solve_nonlinear
+from ._fitting.pure_nonlinear import solve_nonlinear
 from ._fitting.solution import Solution, Status
 from ._generation.superpositions import superpositions
 from ._loading import load

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from ._core.expression import custom_operators
 from ._core.primitives import Primitive
 from ._io.documents import read_document
 from ._models import records
@@ -21,7 +20,7 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
     document = read_document(path)
     if document.get("kind") == "checkpoint":
         raise ValueError(f"{path} is a checkpoint: pass it to the same search as checkpoint= to get its result")
-    custom = {op.name: op for primitive in primitives for op in custom_operators(primitive.template)}
+    custom = {primitive.name: primitive.opaque for primitive in primitives}
     try:
         data = records.to_data(document["data"])
         if document["kind"] == "model":

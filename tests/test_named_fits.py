@@ -98,7 +98,7 @@ def test_functions_of_an_array_or_a_dict():
 @pytest.mark.parametrize("start", [[1, 1], None])
 def test_a_function_that_numpy_cannot_express(start, tmp_path):
     def step(p, x):
-        return p[0] * jax.scipy.special.erf(p[1] * x)
+        return p[0] * jax.scipy.special.gammainc(0.5, (p[1] * x) ** 2)
 
     model = jr.fit(step, X, 2 * erf(0.7 * X), start)
     assert np.abs(model.params) == pytest.approx([2, 0.7])

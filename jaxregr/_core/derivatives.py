@@ -1,16 +1,20 @@
 """A formula's slopes to its parameters, on the host, where no new formula or number of rows needs a compilation."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from .expression import Expr, nodes, parameters, trace
-from .operators import ABS, ADD, DIV, EXP, FUNCTIONS, MUL, NEG, PARAMETER, POW, SUB, VARIABLE, Operator
+from .custom import CustomOperator
+from .expression import Expr, parameters
+from .operators import ABS, ADD, DIV, EXP, FUNCTIONS, MUL, NEG, PARAMETER, POW, SPECIAL, SUB, VARIABLE, Operator
 
-_NOT_ANALYTIC = FUNCTIONS["sign"], FUNCTIONS["arctan2"]
+
+def _special(name: str, *args: Any) -> Any:
+    return getattr(importlib.import_module("scipy.special"), name)(*args)  # slow to import
+
+
 # Slopes from the value and arguments, where a complex step is wrong (abs, a negative base) or needlessly slow.
 _SHORTCUTS: dict[tuple[Operator, int], Callable[..., Any]] = {
     (ABS, 0): lambda value, a: np.sign(a),
@@ -25,27 +29,23 @@ _SHORTCUTS: dict[tuple[Operator, int], Callable[..., Any]] = {
     (MUL, 1): lambda value, a, b: a,
     (DIV, 0): lambda value, a, b: np.divide(1, b),
     (DIV, 1): lambda value, a, b: -value / b,
+    (FUNCTIONS["sign"], 0): lambda value, a: 0.0,
+    (FUNCTIONS["arctan2"], 0): lambda value, a, b: np.divide(b, a * a + b * b),
+    (FUNCTIONS["arctan2"], 1): lambda value, a, b: np.divide(-a, a * a + b * b),
+    (SPECIAL["gamma"], 0): lambda value, a: value * _special("digamma", a),
+    (SPECIAL["gammaln"], 0): lambda value, a: _special("digamma", a),
+    (SPECIAL["j0"], 0): lambda value, a: -_special("j1", a),
+    (SPECIAL["j1"], 0): lambda value, a: _special("jvp", 1, a),
 }
 
 # Adds a node's share to the Jacobian, given the slope of the whole to that node. None if it holds no parameter.
 _Pullback = Callable[[Any], None] | None
 
 
-def needs_jax(expr: Expr) -> bool:
-    return any(node.op.custom or node.op in _NOT_ANALYTIC for node in nodes(expr))
-
-
 def jacobian(expr: Expr, columns: np.ndarray) -> np.ndarray:
     """(parameters, rows), and zero where a slope is not finite."""
-    values, rows = np.array([node.value for node in parameters(expr)]), columns.shape[1]
-    if not len(values):
-        return np.zeros((0, rows))
-    if not needs_jax(expr):
-        return linearised(expr, columns, values)[:-1]
-    with jax.enable_x64(True):
-        arrays = [jnp.asarray(column) for column in columns]
-        found = np.asarray(jax.jacfwd(lambda params: jnp.broadcast_to(trace(expr, arrays, params), (rows,)))(values))
-    return np.where(np.isfinite(found), found, 0).T
+    values = np.array([node.value for node in parameters(expr)])
+    return linearised(expr, columns, values)[:-1] if len(values) else np.zeros((0, columns.shape[1]))
 
 
 def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -62,9 +62,10 @@ def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarra
         value = node.op.on_host(*args)
 
         def pullback(adjoint: Any) -> None:
+            given = node.op.slopes(*args) if isinstance(node.op, CustomOperator) else None
             for side, pull in enumerate(below):
                 if pull:
-                    pull(adjoint * _slope(node.op, args, value, side))
+                    pull(adjoint * (given[side] if given else _slope(node.op, args, value, side)))
 
         return value, pullback if any(below) else None
 

@@ -10,10 +10,11 @@ from functools import lru_cache
 import numpy as np
 
 from .expression import Expr, constant, parameter, variable
-from .operators import ADD, CONSTANT, DIV, FUNCTIONS, MUL, NEG, POW, SUB, Operator
+from .operators import ADD, CALLABLE, CONSTANT, DIV, FUNCTIONS, MUL, NEG, POW, SUB, Operator
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 150
+_LONGEST_CHAIN, _GROUP = 100, 32  # a longer flat sum or product is grouped, so that it is not deep
 _BINARY = {ast.Add: ADD, ast.Sub: SUB, ast.Mult: MUL, ast.Div: DIV, ast.Pow: POW}
 _FOREIGN = re.compile(r"[^\w+\-*/(). ,\x80-\U0010ffff]")
 
@@ -22,7 +23,7 @@ class _RefusalError(Exception):
     pass
 
 
-def parse(text: str, variables: Sequence[str], functions: Mapping[str, Operator] = FUNCTIONS) -> Expr:
+def parse(text: str, variables: Sequence[str], functions: Mapping[str, Operator] = CALLABLE) -> Expr:
     """Names that are not variables, functions or `pi` become parameters with no value."""
     if not isinstance(text, str):
         raise TypeError(f"a formula must be text, not {type(text).__name__}")
@@ -39,22 +40,24 @@ def parse(text: str, variables: Sequence[str], functions: Mapping[str, Operator]
     except SyntaxError as error:
         reason = f"{error.msg} at character {error.offset}"
     except (RecursionError, MemoryError):
-        reason = f"it is nested more than {MAX_DEPTH} deep"
+        reason = f"it is nested more than {MAX_DEPTH} deep, or has thousands of terms in a row"
     raise ValueError(f"formula {text if len(text) < 80 else text[:77] + '...'!r}: {reason}")
 
 
 def _convert(node: ast.expr, variables: Sequence[str], functions: Mapping[str, Operator], room: int) -> Expr:
-    if not room:
+    if room <= 0:
         raise RecursionError
     if type(node) is ast.Name:
         if node.id in variables:
             return _leaf(node.id, variables.index(node.id))
-        if node.id in functions:
+        if node.id in FUNCTIONS:
             raise _RefusalError(f"{node.id} is a function: write {node.id}(...)")
         return _leaf(node.id, None)
     if type(node) is ast.BinOp and type(node.op) in _BINARY:
-        left = _convert(node.left, variables, functions, room - 1)
-        return _folded(_BINARY[type(node.op)], (left, _convert(node.right, variables, functions, room - 1)))
+        links = _chain(node)
+        depth = len(links) - 1 if len(links) <= _LONGEST_CHAIN else _GROUP * math.ceil(math.log(len(links), _GROUP))
+        rooms = (room - min(depth, len(links) - i) for i in range(len(links)))
+        return _joined([(op, _convert(part, variables, functions, next(rooms))) for op, part in links])
     if type(node) is ast.Call and type(node.func) is ast.Name and not node.keywords:
         op = functions.get(node.func.id)
         if op is None:
@@ -69,6 +72,32 @@ def _convert(node: ast.expr, variables: Sequence[str], functions: Mapping[str, O
         return _folded(NEG, (operand,)) if type(node.op) is ast.USub else operand
     hint = " (write exp, not np.exp)" if isinstance(getattr(node, "func", node), ast.Attribute) else ""
     raise _RefusalError(f"{ast.unparse(node)[:80]!r} is not arithmetic{hint}")
+
+
+def _chain(node: ast.BinOp) -> list[tuple[Operator, ast.expr]]:
+    """The operands of a − b + c … or of a/b·c …, each with the operator before it."""
+    family = next((pair for pair in ((ADD, SUB), (MUL, DIV)) if _BINARY[type(node.op)] in pair), (POW,))
+    links, rest = [(_BINARY[type(node.op)], node.right)], node.left
+    while type(rest) is ast.BinOp and POW not in family and _BINARY.get(type(rest.op)) in family:
+        links.append((_BINARY[type(rest.op)], rest.right))
+        rest = rest.left
+    return [(family[0], rest), *reversed(links)]
+
+
+def _joined(links: list[tuple[Operator, Expr]], longest: int = _LONGEST_CHAIN) -> Expr:
+    if len(links) > longest:
+        groups = [links[i : i + _GROUP] for i in range(0, len(links), _GROUP)]
+        return _joined([(group[0][0], _joined(_relative_to_first(group))) for group in groups], _GROUP)
+    result = links[0][1]
+    for op, operand in links[1:]:
+        result = _folded(op, (result, operand))
+    return result
+
+
+def _relative_to_first(group: list[tuple[Operator, Expr]]) -> list[tuple[Operator, Expr]]:
+    """− a + b is − (a − b)."""
+    opposite = {ADD: SUB, SUB: ADD, MUL: DIV, DIV: MUL} if group[0][0] in (SUB, DIV) else {}
+    return [(opposite.get(op, op), operand) for op, operand in group]
 
 
 @lru_cache(maxsize=1024)

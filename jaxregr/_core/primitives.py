@@ -3,13 +3,15 @@
 import keyword
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 
+from .custom import CustomOperator
 from .expression import Expr, call, map_leaves, parameter, variable
 from .operators import FUNCTIONS, PARAMETER, VARIABLE, Operator
 from .tracing import translate
@@ -65,11 +67,21 @@ class Primitive:
 
         return map_leaves(template, fill)
 
-    def _written_out(self, function: Callable[..., Any], arity: int) -> Expr:
-        def of_scalars(*values: Any) -> Any:
-            weights = jnp.stack(values[arity:]) if self.n_params else jnp.zeros(0)
-            return function(weights, *values[:arity])
+    @cached_property
+    def opaque(self) -> Operator:
+        """The whole as one operator, of its arguments and then its weights."""
+        return self._operator(self.function, self.arity)
 
+    def current(self) -> "Primitive":
+        """Itself, unless its function reads something that has changed since its first use."""
+        if self.template and self.opaque == self._operator(self.function, self.arity):
+            return self
+        return replace(self)
+
+    def _operator(self, function: Callable[..., Any], arity: int) -> Operator:
+        return CustomOperator.of(self.name, partial(_of_scalars, function, arity), *np.ones(arity + self.n_params))
+
+    def _written_out(self, function: Callable[..., Any], arity: int) -> Expr:
         leaves = [variable(i, "ab"[i]) for i in range(arity)]
         leaves += [parameter(math.nan, f"w{i}") for i in range(self.n_params)]
         try:
@@ -80,13 +92,18 @@ class Primitive:
         except (TypeError, AttributeError):
             pass
         try:
-            written = translate(of_scalars, leaves)
+            written = translate(partial(_of_scalars, function, arity), leaves)
         except TypeError as error:
             form = ", ".join("wab"[: arity + 1])
             raise TypeError(f"primitive {self.name!r} must be a JAX function of ({form}): {error}") from error
         if written is None and self.name in FUNCTIONS:
             raise ValueError(f"primitive {self.name!r} needs another name: formulas use that one for NumPy's function")
-        return written or call(Operator(self.name, len(leaves), custom=jnp.vectorize(of_scalars)), *leaves)
+        return written or call(self._operator(function, arity), *leaves)
+
+
+def _of_scalars(function: Callable[..., Any], arity: int, *values: Any) -> Any:
+    weights = jnp.stack(values[arity:]) if values[arity:] else jnp.zeros(0)
+    return 1.0 * jnp.reshape(function(weights, *values[:arity]), ())
 
 
 def _plain(name: str, cost: float) -> Primitive:
@@ -131,7 +148,7 @@ PrimitiveSet = str | Sequence[str | Primitive]
 
 def resolve_primitive(entry: str | Primitive) -> Primitive:
     if isinstance(entry, Primitive):
-        return entry
+        return entry if entry in _DEFINITIONS else entry.current()
     if not isinstance(entry, str):
         raise TypeError(f"a primitive is a name or a jaxregr.Primitive, not {type(entry).__name__}")
     if _SYMBOLS.get(entry, entry) not in NAMED:
@@ -145,7 +162,7 @@ def resolve_primitives(primitives: PrimitiveSet) -> tuple[Primitive, ...]:
         raise ValueError(f"primitives must be 'parametric', 'arithmetic' or a list, not {primitives!r}")
     listed = [primitives] if isinstance(primitives, str | Primitive) else primitives
     entries = [name for entry in listed for name in (_SETS.get(entry, [entry]) if isinstance(entry, str) else [entry])]
-    resolved = tuple(dict.fromkeys(map(resolve_primitive, entries)))
+    resolved = tuple(dict.fromkeys(map(resolve_primitive, {id(entry): entry for entry in entries}.values())))
     names = [primitive.name for primitive in resolved]
     if not 0 < len(names) <= 100:
         raise ValueError(f"primitives must hold 1 to 100 entries, not {len(names)}")

@@ -9,12 +9,14 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from .arrays import usual_promotion
 from .expression import Expr, call, constant
-from .operators import ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SQRT, SUB, Operator
+from .operators import ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SPECIAL, SQRT, SUB, Operator
 
 _ONE = constant(1)
 _OPERATORS: dict[str, Operator] = FUNCTIONS | {"add": ADD, "sub": SUB, "mul": MUL, "div": DIV, "pow": POW, "neg": NEG}
 _OPERATORS |= {"max": FUNCTIONS["maximum"], "min": FUNCTIONS["minimum"], "atan2": FUNCTIONS["arctan2"]}
+_OPERATORS |= {"erf": SPECIAL["erf"], "erfc": SPECIAL["erfc"], "lgamma": SPECIAL["gammaln"]}
 _REWRITES: dict[str, Callable[[Expr], Expr]] = {
     "square": lambda a: call(POW, a, constant(2)),
     "rsqrt": lambda a: call(DIV, _ONE, call(SQRT, a)),
@@ -28,10 +30,11 @@ class _UntranslatableError(Exception):
     pass
 
 
+@usual_promotion
 def translate(function: Callable[..., Any], leaves: Sequence[Expr]) -> Expr | None:
     """`function` of one scalar for each leaf, written in NumPy's functions; None if they cannot express it."""
     with jax.enable_x64(True):
-        traced = jax.make_jaxpr(function)(*[jax.ShapeDtypeStruct((), np.float64)] * len(leaves))
+        traced = jax.make_jaxpr(lambda *args: function(*args))(*[jax.ShapeDtypeStruct((), np.float64)] * len(leaves))
         table = list(leaves)
         try:
             (result,) = _run(traced, [np.array(i) for i in range(len(leaves))], table)

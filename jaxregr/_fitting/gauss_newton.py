@@ -33,6 +33,7 @@ class Stopping(NamedTuple):
     # Damping hides the fall along a narrow valley, so a small fall ends the fit only under less damping than this.
     max_damping: float = 1.0
     roundings: float = 1.0  # that a prediction may be off by
+    is_close: Callable[[Any, Any], Any] | None = None  # a caller's own test, of the parameters and their system
 
 
 class _State(NamedTuple):
@@ -86,7 +87,7 @@ def gauss_newton(
         # A step in the linear parameters alone makes the other derivatives meaningful at the start,
         # and brings the loss down to the merit at the end.
         slack = xp.where(first, 0.1, xp.where(state.iteration + 1 == stopping.max_iter, 1e-3, xp.inf))
-        frozen = (point.loss - point.merit > slack * point.loss) | (first & linear_unset)
+        frozen = (point.loss - point.merit > slack * abs(point.loss)) | (first & linear_unset)
         step, fall = solve(point.system, xp.where(frozen, _FROZEN, damping))
         promise = xp.where(better, fall, state.promise)
         negligible = stopping.tolerance * abs(point.loss) + rounding**2
@@ -96,6 +97,8 @@ def gauss_newton(
         stalled = ~better & ~(promise <= 1e3 * (negligible + noise) + 1e-6 * point.loss)
         status = xp.where(state.iteration >= stopping.max_iter, Status.MAX_ITER.value, RUNNING)
         status = xp.where(settled, xp.where(stalled, Status.STALLED.value, Status.CONVERGED.value), status)
+        if stopping.is_close:
+            status = xp.where(stopping.is_close(params, point.system), Status.CONVERGED.value, status)
         status = xp.where(first & ~better, Status.INVALID.value, status)
         return _State(
             params=params,

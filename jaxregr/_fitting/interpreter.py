@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .._core.custom import CustomOperator
 from .._core.operators import POW, Operator
 from .losses import Loss, reweighted, squared
 from .normal_equations import add_products, entry
@@ -60,6 +61,9 @@ def _value(op: Operator, *operands: jax.Array) -> jax.Array:
 
 
 def _value_and_slopes(op: Operator, *operands: jax.Array) -> tuple[jax.Array, ...]:
+    if isinstance(op, CustomOperator):
+        slopes = [slope.astype(operands[0].dtype) for slope in op.slopes_on_device(*operands[: op.arity])]
+        return _value(op, *operands), *slopes, *map(jnp.zeros_like, operands[op.arity :])
     value, pullback = jax.vjp(partial(_value, op), *operands)
     return value, *pullback(jnp.ones_like(value))
 

@@ -12,11 +12,12 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from .._core.custom import CustomOperator
 from .._core.operators import Operator
 from .first_order import descend
 from .gauss_newton import Linearisation, Stopping, gauss_newton
 from .interpreter import Banks, Interpreter, Program, Rows, Scratch, new_scratch
-from .losses import Loss, squared
+from .losses import Loss, reweighted, squared
 from .normal_equations import damped_step, entry, gradient, linear_gain
 from .slots import get, put
 from .solution import Solution
@@ -158,12 +159,13 @@ def _compile(bucket: Bucket) -> Any:
 
 def _is_elementwise(bucket: Bucket) -> bool:
     def own_code(value: jax.Array) -> Any:
-        custom = [op.on_device(*[value] * op.arity) for op in bucket.operators if op.custom]
-        return custom, bucket.loss(value, value)
+        custom = [(op, [value] * op.arity) for op in bucket.operators if isinstance(op, CustomOperator)]
+        steps = [(op.on_device(*args), op.slopes_on_device(*args)) for op, args in custom]
+        return steps, reweighted(bucket.loss, value, value)
 
     if bucket.loss is squared and not any(op.custom for op in bucket.operators):
         return True
-    text = jax.jit(jax.jacrev(own_code)).lower(jax.ShapeDtypeStruct((2,), np.float32)).as_text()
+    text = jax.jit(own_code).lower(jax.ShapeDtypeStruct((2,), np.float32)).as_text()
     return not any(f"stablehlo.{name}" in text for name in ("sort", "scatter", "custom_call", "fft"))
 
 

@@ -1,7 +1,7 @@
 """Linear least squares in JAX: a QR factorisation of [A y], then a solve on the small triangle."""
 
 from functools import reduce
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,31 +9,45 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
+from .._core.arrays import Array, as_floats, product, usual_promotion
 from .chunking import in_chunks
 from .host import powers_of_two, triangle_of_blocks
+from .pseudo_inverse import pseudo_inverse, rank_cutoff
 from .solution import Solution, Status
 
 _UNROLLED_COLUMNS = 9
 
 
-def product(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(a, b, precision="highest")  # or recent GPUs use TF32
+class Solved(NamedTuple):
+    """For scaled columns. The derivatives of the first three follow from those three, and so to any order."""
+
+    params: jax.Array  # (columns, right-hand sides)
+    gram_inverse: jax.Array
+    null: jax.Array
+    metric: jax.Array
+    status: jax.Array  # as a float, since it is given a tangent
 
 
 def column_sizes(matrix: jax.Array) -> jax.Array:
-    return powers_of_two(jnp.max(jnp.abs(matrix), axis=0))
+    return powers_of_two(jnp.max(jnp.abs(lax.stop_gradient(matrix)), axis=0))
 
 
-def triangle(matrix: Any, unrolled: bool) -> Any:
-    """The square R of a QR factorisation."""
+def triangle(matrix: Array, unrolled: bool, height: int | None = None) -> Array:
+    """The square R of a QR factorisation, or in JAX its first `height` rows."""
     if isinstance(matrix, np.ndarray):
         return triangle_of_blocks([matrix.T])
     rows, n = matrix.shape
+    height = height or n
     if not unrolled:
-        return jnp.pad(jnp.linalg.qr(matrix, mode="r"), ((0, max(n - rows, 0)), (0, 0)))
+        if n > 2 * height:  # many right-hand sides need not be factored against each other
+            q, upper = jnp.linalg.qr(matrix[:, :height])
+            upper = jnp.hstack([upper, product(q.T, matrix[:, height:])])
+        else:
+            upper = jnp.linalg.qr(matrix, mode="r")[:height]
+        return jnp.pad(upper, ((0, height - len(upper)), (0, 0)))
     # Modified Gram–Schmidt gives as good an R, and under vmap it is plain array arithmetic.
     columns, entries = list(matrix.T), []
-    for i in range(n):
+    for i in range(height):
         products = [jnp.sum(columns[i] * other) for other in columns[i:]]
         inverse = jnp.where(products[0] > 0, 1 / jnp.sqrt(products[0]), 0)
         entries.append(jnp.stack([jnp.zeros_like(inverse)] * i + [value * inverse for value in products]))
@@ -42,7 +56,7 @@ def triangle(matrix: Any, unrolled: bool) -> Any:
     return jnp.stack(entries)
 
 
-def back_substitute(upper: Any, right: Any, unrolled: bool) -> Any:
+def back_substitute(upper: Array, right: Array, unrolled: bool) -> Array:
     if not unrolled:
         return (np.linalg.solve if isinstance(upper, np.ndarray) else solve_triangular)(upper, right)
     found: list[jax.Array] = []
@@ -51,104 +65,91 @@ def back_substitute(upper: Any, right: Any, unrolled: bool) -> Any:
     return jnp.stack(found)
 
 
-def rank_cutoff(rows: int, n: int, dtype: Any) -> float:
-    """What rounding leaves of a dependent column, when all columns have the same size."""
-    return 2 * float(np.finfo(dtype).eps) * max(n, rows**0.5, 4)
-
-
-def scaled_inverse(upper: Any, cutoff: Any) -> tuple[Any, Any, Any]:
-    """The pseudo-inverse of a triangle whose columns have been scaled, its rank and its singular values."""
-    xp = upper.__array_namespace__()
-    inverse, _, rank, singular = xp.linalg.lstsq(upper, xp.eye(len(upper), dtype=upper.dtype), rcond=cutoff)
-    return inverse, rank, singular
-
-
-def least_norm(upper: jax.Array, inverse: jax.Array, rank: jax.Array, sizes: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """`inverse` changed so that solutions are shortest before scaling, and which unknowns the data leave open."""
-    null = jnp.linalg.svd(upper)[2].T
-    # Rounding in the null vectors would be magnified by the scales, so it is cleared first.
-    null = jnp.where(
-        (jnp.arange(len(upper)) >= rank)[None] & (jnp.abs(null) > 1e3 * jnp.finfo(upper.dtype).eps), null, 0
-    )
-    unscaled = null / sizes[:, None]
-    lengths = column_sizes(unscaled)[None]
-    return inverse - product(
-        null / lengths, jnp.linalg.lstsq(unscaled / lengths, inverse / sizes[:, None])[0]
-    ), null.any(axis=1)
-
-
-def as_floats(*arrays: Any) -> list[jax.Array]:
-    converted = [jnp.asarray(array) for array in arrays]
-    floats = [array.dtype for array in converted if jnp.issubdtype(array.dtype, jnp.floating)]
-    dtype = max([*floats, jnp.dtype("float32")], key=lambda dtype: dtype.itemsize) if floats else jnp.result_type(float)
-    return [array.astype(dtype) for array in converted]
-
-
-def solve_linear(A: Any, y: Any) -> Solution:
+@usual_promotion
+def solve_linear(A: Array, y: Array) -> Solution:
     """Minimise ‖y − A·params‖², for use under `jit`, `vmap` and `grad`. It computes in its arguments' dtype.
 
-    Dependent columns give the minimum-norm solution and `Status.RANK_DEFICIENT`.
+    A `y` of shape (rows, k), with k above one, gives `params` of shape (columns, k) and k values of `sse`.
+    Dependent columns give `Status.RANK_DEFICIENT`, and the solution of least norm where rounding allows that.
 
     >>> solve_linear(jnp.array([[1.0, 0], [1, 1], [1, 2]]), jnp.array([1.0, 3, 5])).params.round(3).tolist()
     [1.0, 2.0]
     """
     A, y = as_floats(A, y)
-    if A.ndim != 2 or y.shape not in ((len(A),), (len(A), 1)) or 0 in A.shape:
-        raise ValueError(f"A must have shape (rows, columns) and y (rows,), not {A.shape} and {y.shape}")
-    return _solve_linear(A, y.reshape(-1))
-
-
-def _times(matrix: jax.Array, vector: jax.Array) -> jax.Array:
-    if len(vector) > _UNROLLED_COLUMNS:
-        return jnp.sum(matrix * vector[None], axis=1)
-    return reduce(jnp.add, (column * value for column, value in zip(matrix.T, vector, strict=True)))
-
-
-def _factor_and_solve(A: jax.Array, y: jax.Array) -> tuple[jax.Array, ...]:
-    """The sizes of [A y]'s columns; then, for the scaled problem, its solution, the inverse of R, and a status."""
-    (rows, n), both = A.shape, jnp.column_stack([A, y])
-    sizes, cutoff = column_sizes(both), rank_cutoff(rows, n, A.dtype)
-    both *= 1 / sizes[None]
-    full = triangle(both, unrolled=n < _UNROLLED_COLUMNS)
-    upper, finite = full[:n, :n], jnp.isfinite(full).all()
-    inverse = back_substitute(upper, jnp.eye(n, dtype=A.dtype), unrolled=n < _UNROLLED_COLUMNS)
-
-    def repair(state: Any) -> Any:
-        # Without a use of the state, XLA would move all this out of the loop, and always run it.
-        needed = jnp.where(state[0], upper, 0)
-        inverse, rank, _ = scaled_inverse(needed, cutoff)
-        return False, least_norm(needed, inverse, rank, sizes[:n])[0], rank.astype(jnp.int32)
-
-    # Under vmap a cond would run both branches, but this loop runs only if some problem needs it.
-    doubtful = finite & ~(jnp.linalg.norm(upper) * jnp.linalg.norm(inverse) * cutoff < 1)
-    _, inverse, rank = lax.while_loop(lambda state: state[0], repair, (doubtful, inverse, jnp.int32(n)))
-    params = _times(inverse, full[:n, n])
-    if rows > 1000:  # long sums gather rounding errors, which one step of refinement removes
-        params -= _times(inverse, _times(inverse.T, _times(both[:, :n].T, _times(both[:, :n], params) - both[:, n])))
-    status = jnp.where(rank < n, Status.RANK_DEFICIENT.value, Status.CONVERGED.value)
-    return sizes, params, inverse, jnp.where(finite, status, Status.INVALID.value)
+    if A.ndim != 2 or y.ndim not in (1, 2) or len(y) != len(A) or 0 in A.shape + y.shape:
+        raise ValueError(f"A must have shape (rows, columns) and y (rows,) or (rows, k), not {A.shape} and {y.shape}")
+    return _solve_linear(A, y)
 
 
 @jax.jit
 def _solve_linear(A: jax.Array, y: jax.Array) -> Solution:
-    (rows, n), plain = A.shape, lax.stop_gradient((A, y))
-    sizes, params, inverse, status = in_chunks(lambda: _factor_and_solve(*plain))
-    A, y = A * (1 / sizes[None, :n]), y * (1 / sizes[n])
+    y = y.reshape(len(A), -1)
+    sizes, units = column_sizes(A), column_sizes(y)
+    A, y = A * (1 / sizes), y * (1 / units)
+    solved = solve_scaled(A, y, sizes)
+    params, sse = solved.params * units / sizes[:, None], jnp.sum(((_times(A, solved.params) - y) * units) ** 2, axis=0)
+    params, sse = (params[:, 0], sse[0]) if len(units) == 1 else (params, sse)
+    return Solution(params, sse, solved.status.astype(jnp.int32), jnp.int32(1))
 
-    def gram_inverse(_: Any, vector: jax.Array) -> jax.Array:
-        return _times(inverse, _times(inverse.T, vector))
 
-    params = lax.custom_root(
-        lambda params: _times(A.T, _times(A, params) - y),
-        params,
-        lambda _, solved: solved,
-        lambda gram, vector: lax.custom_linear_solve(gram, vector, gram_inverse, symmetric=True),
-    )
-    if rows < n:
-        # A wide matrix's null space turns as it changes. This term is zero, but has that derivative.
-        fixed, weights = lax.stop_gradient(A), sizes[:n] ** 2
-        multipliers = lax.stop_gradient(_times(fixed, gram_inverse(None, params / weights)))
-        turn = weights * _times((A - fixed).T, multipliers)
-        params += turn - gram_inverse(None, _times(fixed.T, _times(fixed, turn)))
-    sse = jnp.sum(((_times(A, params) - y) * sizes[n]) ** 2)
-    return Solution(params * sizes[n] / sizes[:n], sse, status, jnp.int32(1))
+def _times(left: jax.Array, right: jax.Array) -> jax.Array:
+    """Under vmap, small products are faster as plain arithmetic."""
+    if len(right) <= _UNROLLED_COLUMNS:
+        return reduce(jnp.add, (column[:, None] * row for column, row in zip(left.T, right, strict=True)))
+    return jnp.sum(left * right.T, axis=1, keepdims=True) if right.shape[1] == 1 else product(left, right)
+
+
+@jax.custom_jvp
+def solve_scaled(A: jax.Array, y: jax.Array, sizes: jax.Array) -> Solved:
+    """The columns of A have been divided by `sizes`."""
+    return in_chunks(lambda: _factor_and_solve(A, y, sizes))
+
+
+@solve_scaled.defjvp
+@usual_promotion
+def _tangents(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -> tuple[Solved, Solved]:
+    """Golub and Pereyra's derivative of the pseudo-inverse at constant rank."""
+    (A, y, _), (dA, dy, _) = primals, tangents
+    params, inverse, null, metric, status = solved = solve_scaled(*primals)
+    change = _times(A.T, dA)
+    gradient = _times(A.T, dy) - _times(change, params) + _times(dA.T, y - _times(A, params))
+    # The null space turns as A changes.
+    turn = _times(_times(null * metric**2, change.T), inverse / metric**2)
+    half = _times(turn - _times(inverse, change), inverse)
+    d_params = _times(inverse, gradient) + _times(turn, params)
+    d_null = -turn - _times(inverse, _times(change, null))
+    return solved, Solved(d_params, half + half.T, d_null, jnp.zeros_like(metric), jnp.zeros_like(status))
+
+
+def _factor_and_solve(A: jax.Array, y: jax.Array, sizes: jax.Array) -> Solved:
+    (rows, n), cutoff = A.shape, rank_cutoff(*A.shape, A.dtype)
+    unrolled = n + y.shape[1] <= _UNROLLED_COLUMNS
+    full = triangle(jnp.column_stack([A, y]), unrolled, n)
+    upper, right, eps = full[:, :n], full[:, n:], jnp.finfo(A.dtype).eps
+    both = back_substitute(upper, jnp.hstack([jnp.eye(n, dtype=A.dtype), right]), unrolled)
+    inverse, plain = both[:, :n], both[:, n:]
+
+    def misfit(params: jax.Array) -> jax.Array:
+        return jnp.linalg.norm(_times(A, params) - y, axis=0)
+
+    def repair(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        # Without a use of the state, XLA would move all this out of the loop, and always run it.
+        found = pseudo_inverse(jnp.where(state[0], upper, 0), sizes, cutoff)
+        params = _times(found.inverse, right)
+        for _ in range(2):  # an explicit inverse leaves a residual of the rounding times the condition number
+            params -= _times(found.inverse, _times(upper, params) - right)
+        # A smooth y may need directions that are too faint to count in the rank.
+        rounding = 2 * eps * jnp.linalg.norm(_times(jnp.abs(A), jnp.abs(state[1])), axis=0)
+        params = jnp.where(misfit(state[1]) + rounding < misfit(params) / 2, state[1], params)
+        return False, params, found.inverse, found.null, found.metric, found.rank.astype(jnp.int32)
+
+    # Under vmap a cond would run both branches, but this loop runs only if some problem needs it.
+    doubtful = jnp.isfinite(upper).all() & ~(jnp.linalg.norm(upper) * jnp.linalg.norm(inverse) * cutoff < 1)
+    sound = doubtful, plain, inverse, jnp.zeros_like(upper), jnp.ones_like(sizes), jnp.int32(n)
+    _, params, inverse, null, metric, rank = lax.while_loop(lambda state: state[0], repair, sound)
+    if rows > 1000:  # long sums gather rounding errors, which one step of refinement removes
+        refined = params - _times(inverse, _times(inverse.T, _times(A.T, _times(A, params) - y)))
+        params = jnp.where(misfit(refined) <= misfit(params) * (1 + cutoff), refined, params)
+    status = jnp.where(rank < n, Status.RANK_DEFICIENT.value, Status.CONVERGED.value)
+    status = jnp.where(jnp.isfinite(full).all(), status, Status.INVALID.value)
+    return Solved(params, _times(inverse, inverse.T), null, metric, status.astype(A.dtype))

@@ -11,7 +11,7 @@ class Status(IntEnum):
     MAX_ITER = 1  # allow more iterations, or give a better start
     STALLED = 2  # every step was rejected: the model is not smooth here, or its derivatives are wrong
     INVALID = 3  # the model is not finite on every row at its start
-    RANK_DEFICIENT = 4  # a linear fit whose columns are dependent: this is the minimum-norm solution
+    RANK_DEFICIENT = 4  # a linear fit's columns are dependent, or a nonlinear one's parameter has no effect here
 
     @property
     def label(self) -> str:

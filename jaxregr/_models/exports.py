@@ -9,12 +9,30 @@ from typing import Any
 from .._core.exact import exact_form
 from .._core.expression import Expr, columns_used, custom_operators, nodes
 from .._core.names import Variables
-from .._core.operators import ABS, ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SQRT, SUB, VARIABLE
+from .._core.operators import (
+    ABS,
+    ADD,
+    CALLABLE,
+    CONSTANT,
+    DIV,
+    EXP,
+    FUNCTIONS,
+    MUL,
+    NEG,
+    POW,
+    SPECIAL,
+    SQRT,
+    SUB,
+    VARIABLE,
+    Operator,
+    SpecialOperator,
+)
 from .._core.optional import optional
 from .._core.printer import to_text
 
 _GREEK = set("alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega".split())  # noqa: SIM905
 _LATEX_FUNCTIONS = {"sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "exp", "log"}
+_LATEX_SPECIAL = {"gamma": r"\Gamma", "gammaln": r"\ln\Gamma", "j0": "J_{0}", "j1": "J_{1}"}
 _LATEX_TEXT = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ ", "-": r"\text{-}", "<": "<{}", "`": "'"}
 _LATEX_TEXT |= {character: "\\" + character for character in "_%$#&{}"} | {"|": r"\vert "}
 
@@ -62,7 +80,7 @@ def to_latex(expr: Expr, labels: Sequence[str], digits: int | None) -> str:
         if op in (SQRT, ABS, EXP):
             return {SQRT: r"\sqrt{%s}", ABS: r"\left|%s\right|", EXP: r"\exp\left(%s\right)"}[op] % show(args[0])
         name = "\\" + op.name if op.name in _LATEX_FUNCTIONS else r"\operatorname{%s}" % op.name.replace("_", r"\_")  # noqa: UP031
-        return name + bracketed(", ".join(map(show, args)))
+        return (name if op.custom else _LATEX_SPECIAL.get(op.name, name)) + bracketed(", ".join(map(show, args)))
 
     return show(expr)
 
@@ -77,7 +95,7 @@ def to_sympy(expr: Expr) -> Any:
         POW: operator.pow,
     }
     special |= {NEG: operator.neg} | {
-        FUNCTIONS[name]: function
+        CALLABLE[name]: function
         for name, function in {
             "abs": sympy.Abs,
             "maximum": sympy.Max,
@@ -87,6 +105,10 @@ def to_sympy(expr: Expr) -> Any:
             "log1p": lambda a: sympy.log(1 + a),
             "log10": lambda a: sympy.log(a, 10),
             "log2": lambda a: sympy.log(a, 2),
+            "sinc": lambda a: sympy.sinc(sympy.pi * a),
+            "gammaln": lambda a: sympy.log(sympy.Abs(sympy.gamma(a))),
+            "j0": lambda a: sympy.besselj(0, a),
+            "j1": lambda a: sympy.besselj(1, a),
         }.items()
     }
 
@@ -104,17 +126,27 @@ def to_sympy(expr: Expr) -> Any:
     return convert(expr)
 
 
+def _unused(name: str, taken: Sequence[str]) -> str:
+    return _unused(name + "_", taken) if name in taken else name
+
+
 def to_python(expr: Expr, variables: Variables, name: str) -> str:
     if custom := custom_operators(expr):
         raise ValueError(f"the custom function {custom[0].name!r} cannot be written in NumPy; use model.function")
     if not name.isidentifier() or keyword.iskeyword(name) or name in FUNCTIONS or name == "pi":
         raise ValueError(f"name must be an identifier that is not a function's, not {name!r}")
-    numpy = "np"
-    while numpy in variables or numpy == name:
-        numpy += "_"
+    numpy, special = (_unused(alias, [*variables, name]) for alias in ("np", "special"))
+    # These go by their module's name, since a column may have theirs.
+    qualified = {op: Operator(f"{numpy if key == 'sinc' else special}.{key}", 1) for key, op in SPECIAL.items()}
+
+    def renamed(node: Expr) -> Expr:
+        return node._replace(op=qualified.get(node.op, node.op), args=tuple(map(renamed, node.args)))
+
+    needs_scipy, expr = any(isinstance(node.op, SpecialOperator) for node in nodes(expr)), renamed(expr)
     imported = sorted({node.op.name for node in nodes(expr) if node.op.name in FUNCTIONS})
     imported += ["pi"] * bool(re.search(r"\bpi\b", to_text(expr)))
-    lines = [f"import numpy as {numpy}", *([f"from numpy import {', '.join(imported)}"] if imported else []), "", ""]
+    lines = [f"import numpy as {numpy}", *[f"import scipy.special as {special}"] * needs_scipy]
+    lines += [*[f"from numpy import {', '.join(imported)}"] * bool(imported), "", ""]
     lines.append(f"def {name}({', '.join(variables)}):")
     for identifier, key in variables.items():
         origin = f"  # column {key!r}" if isinstance(key, str) and key != identifier else ""

@@ -7,10 +7,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from .._core.arrays import as_floats
 from .._core.data import keys_in
 from .._core.expression import Expr, columns_used, listing_order, parameters, trace
 from .._core.printer import to_text
-from .._fitting.linear import as_floats
 from .._io.documents import write_document
 from . import exports, plots, records, reports
 from .fitted import Fitted

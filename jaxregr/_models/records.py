@@ -8,7 +8,7 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.expression import Expr, custom_operators, evaluate, map_parameters, parameter, parameters
 from .._core.names import usable_name
-from .._core.operators import FUNCTIONS, Operator
+from .._core.operators import CALLABLE, Operator
 from .._core.parser import parse
 from .._core.printer import to_text
 from .uncertainty import Uncertainty
@@ -72,7 +72,7 @@ def of_model(
             f"NumPy's functions cannot express {whole[0]!r}, so the model cannot be saved; keep its params"
         )
     record = {"formula": to_text(expr), **_of_expression(expr), "status": status, **scores._asdict()}
-    parse(record["formula"], data.names, FUNCTIONS | custom)  # what could not be read back is not written
+    parse(record["formula"], data.names, CALLABLE | custom)  # what could not be read back is not written
     return record | {
         "primitives": list(custom),
         "uncertainty": uncertainty and {key: np.asarray(value) for key, value in uncertainty._asdict().items()},
@@ -86,7 +86,7 @@ def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operato
         raise ValueError(
             f"it uses the custom function {missing[0]!r}: pass that primitive in load(path, primitives=[...])"
         )
-    functions = FUNCTIONS | dict(custom)
+    functions = CALLABLE | {name: custom[name] for name in record["primitives"]}
     expr, shown = _to_expression(record, data.names, functions), parse(record["formula"], data.names, functions)
     sample = data.columns if record["primitives"] else data.columns[:, :100]
     if not np.allclose(evaluate(shown, sample), evaluate(expr, sample), rtol=1e-6, atol=1e-6 * np.abs(data.y).max()):

@@ -9,11 +9,9 @@ import numpy as np
 from .._core.derivatives import jacobian
 from .._core.expression import Expr, evaluate
 from .._fitting.host import host_triangle, power_of_two_sizes
-from .._fitting.linear import least_norm, rank_cutoff, scaled_inverse
 from .._fitting.losses import ROBUST, absolute, reweighted, robust_scale, squared
+from .._fitting.pseudo_inverse import pseudo_inverse, rank_cutoff
 from .objective import Objective
-
-_least_norm = jax.jit(least_norm)
 
 
 class Uncertainty(NamedTuple):
@@ -26,13 +24,9 @@ class Uncertainty(NamedTuple):
 
 def invert(upper: np.ndarray, sizes: np.ndarray, rows: int) -> Uncertainty:
     """For unit noise, in the scaled columns' units. `root` is the triangle's minimum-norm pseudo-inverse."""
-    undetermined = np.zeros(len(upper), bool)
-    inverse, rank, singular = scaled_inverse(upper, rank_cutoff(rows, len(upper), np.float64))
-    if rank < len(upper):
-        with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
-            inverse, undetermined = jax.device_get(_least_norm(upper, inverse, rank, sizes))
-    condition = float(singular[0] / singular[-1]) if rank == len(upper) else np.inf
-    return Uncertainty(inverse, undetermined, int(rank), condition, 1.0)
+    found = pseudo_inverse(upper, sizes, rank_cutoff(rows, len(upper), np.float64))
+    condition = float(found.singular[0] / found.singular[-1]) if found.rank == len(upper) else np.inf
+    return Uncertainty(found.inverse, found.undetermined, int(found.rank), condition, 1.0)
 
 
 def residual_noise(total: float, objective: Objective, rank: int) -> float:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core.custom import CustomOperator
 from .._core.data import Dataset
 from .._core.expression import Expr, call, evaluate, parameters, variable
 from .._core.names import usable_name
-from .._core.operators import Operator
 from .._core.tracing import translate
 
 
@@ -18,30 +17,22 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
     """`function(values of the weights, X)` written out if NumPy's functions can do that, and else kept whole."""
     count, n_variables = len(weights), len(data.columns)
 
+    form = data.rows(slice(0))  # so that a pickle of the function does not hold the data again
+
     def of_columns(*arguments: Any) -> Any:
-        X = data.as_given([jnp.atleast_1d(column) for column in arguments[:n_variables]], jnp.stack)
+        X = form.as_given([jnp.atleast_1d(column) for column in arguments[:n_variables]], jnp.stack)
         result = jnp.asarray(function(arguments[n_variables:], X))
         return result[:, 0] if result.shape[1:] == (1,) else result
 
     leaves = [*(variable(i, label) for i, label in enumerate(data.names)), *weights]
-    whole = call(
-        Operator(
-            name if usable_name(name) and name not in data.names else "function",
-            len(leaves),
-            custom=of_columns,
-            rowwise=False,
-        ),
-        *leaves,
-    )
-    trial = np.linspace(0.6, 1.4, count)
+    label, trial = name if usable_name(name) and name not in data.names else "function", np.linspace(0.6, 1.4, count)
     try:
+        whole = call(CustomOperator.of(label, of_columns, *data.columns, *trial, rowwise=False), *leaves)
         expected = evaluate(whole, data.columns, trial)
-        with jax.enable_x64(True):
-            jax.eval_shape(of_columns, *data.columns, *np.ones(count))
     except (TypeError, ValueError, IndexError, KeyError) as error:
-        form = "(params, X)" if weights else "X"
+        signature = "(params, X)" if weights else "X"
         raise TypeError(
-            f"{name} must be a JAX function (jnp, not np) of {form}, with one value for each row: {error}"
+            f"{name} must be a JAX function (jnp, not np) of {signature}, with one value for each row: {error}"
         ) from error
     if expected.shape != data.y.shape:
         raise ValueError(

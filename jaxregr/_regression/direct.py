@@ -9,8 +9,9 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from .._core.data import Dataset
-from .._core.derivatives import linearised, needs_jax
+from .._core.derivatives import linearised
 from .._core.expression import Expr, custom_operators, trace, with_values
+from .._core.slopes import finite_slopes
 from .._fitting.first_order import GAUSS_NEWTON, descend
 from .._fitting.gauss_newton import Stopping
 from .._fitting.host import power_of_two_sizes, row_blocks, triangle_of_blocks
@@ -43,14 +44,17 @@ def _fit(expr: Expr, loss: Loss, optimizer: Any, start: jax.Array, rows: _Rows, 
     def residuals(params: jax.Array) -> jax.Array:
         return whiten(trace(expr, rows.columns, params) - rows.y)
 
-    def reweight(values: jax.Array) -> Any:
+    def factor(params: jax.Array) -> Factored:
+        values, jacobian = finite_slopes(residuals, params, backward)
+        if loss is squared:
+            return factor_by_jax(jnp.sum(values**2), values, jacobian, False)
         losses, weights, working = (jnp.where(real, part, 0) for part in reweighted(loss, y, y + values))
-        return losses.sum(), weights, working
+        return factor_by_jax(losses.sum(), working, jacobian * weights[None], False)
 
     y, real = whiten(rows.y), (rows.weights > 0 if rows.weights.ndim == 1 else True)
     if optimizer == GAUSS_NEWTON:
-        factor = partial(factor_by_jax, residuals, None if loss is squared else reweight, False)
-        return minimise(factor, start, Stopping(max_iter, _TOLERANCE, jnp.linalg.norm(y)), limits)
+        backward = False
+        return minimise(factor, start, Stopping(max_iter, _TOLERANCE, jnp.linalg.norm(y)), limits)[:2]
 
     def total(params: jax.Array) -> jax.Array:
         return jnp.sum(jnp.where(real, excess(loss, y, y + residuals(params)), 0))
@@ -115,6 +119,7 @@ def _fit_on_host(
 ) -> tuple[Solution, np.ndarray]:
     bounds = limits if np.isfinite(limits).any() else None
     correlated = data.sigma is not None and data.sigma.ndim == 2
+    correlated |= not all(op.rowwise for op in custom_operators(expr))
     parts = [data] if correlated else list(map(data.rows, row_blocks(len(start) + 1, len(data))))
     factor = partial(_factor_on_host, expr, parts, unit)
     if len(data) > 4 * _SAMPLE_ROWS and not correlated and stopping.max_iter >= 100:
@@ -123,8 +128,8 @@ def _fit_on_host(
         # A sample that leaves some parameter vague may have missed a narrow feature, and so is no guide.
         noise = np.sqrt(rough.sse / _SAMPLE_ROWS)
         if rough.status == Status.CONVERGED and np.all(np.abs(independent * rough.params) > 20 * noise):
-            return minimise(factor, rough.params, stopping, bounds, damping=1e-9)
-    return minimise(factor, start, stopping, bounds)
+            return minimise(factor, rough.params, stopping, bounds, damping=1e-9)[:2]
+    return minimise(factor, start, stopping, bounds)[:2]
 
 
 def fit_directly(
@@ -136,7 +141,7 @@ def fit_directly(
     unit = (np.abs(whitened).max() or 1.0) if objective.loss is squared and isinstance(optimizer, str) else 1.0
     y_norm = np.sqrt(np.square(whitened / unit).sum())
     with np.errstate(all="ignore"):
-        if objective.loss is squared and optimizer == GAUSS_NEWTON and starts.ndim == 1 and not needs_jax(expr):
+        if objective.loss is squared and optimizer == GAUSS_NEWTON and starts.ndim == 1:
             found, independent = _fit_on_host(expr, data, unit, starts, limits, Stopping(max_iter, _TOLERANCE, y_norm))
         else:
             found, independent = _fit_compiled(expr, objective, unit, starts, limits, optimizer, max_iter)

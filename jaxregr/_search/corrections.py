@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.derivatives import jacobian, needs_jax
-from .._core.expression import Expr, call, constant, evaluate, parameter, parameters, sites
+from .._core.derivatives import jacobian
+from .._core.expression import Expr, call, constant, custom_operators, evaluate, parameter, parameters, sites
 from .._core.operators import ADD, CONSTANT, DIV, EXP, MUL
 from .._terms.dictionary import Terms, monomials
 from .._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
@@ -57,7 +57,7 @@ class Corrections:
         members = pool.members
         waiting = [c for c in members if c.regular and "corrections" not in c.done and c.nodes < MAX_NODES - 4]
         # Slopes through a user's own function would be compiled, for each formula.
-        waiting = [c for c in waiting if self.problem.language.inner(c.expr).args and not needs_jax(c.expr)]
+        waiting = [c for c in waiting if self.problem.language.inner(c.expr).args and not custom_operators(c.expr)]
         taken = np.bincount([c.nodes for c in members if "corrections" in c.done], minlength=MAX_NODES).tolist()
         if sum(taken) % 2:
             waiting = [c for c in waiting if c.plain] or waiting

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._core.custom import CustomOperator
 from .._core.expression import (
     Expr,
     call,
@@ -13,9 +14,10 @@ from .._core.expression import (
     parameters,
     substitute,
     trace,
+    variable,
     with_values,
 )
-from .._core.operators import VARIABLE, Operator
+from .._core.operators import CALLABLE, VARIABLE, Operator
 from .._core.primitives import NAMED, Primitive, resolve_primitive
 
 
@@ -27,6 +29,8 @@ class Outer:
 
     @classmethod
     def of(cls, entry: str | Primitive) -> "Outer":
+        if isinstance(entry, str) and entry in CALLABLE and CALLABLE[entry].arity == 1 and entry not in NAMED:
+            return cls(call(CALLABLE[entry], variable(0, "a")))
         primitive = resolve_primitive(entry)
         if primitive.arity != 1:
             raise ValueError(
@@ -40,8 +44,8 @@ class Outer:
     def _operator(self) -> Operator:
         if len(self.template.args) == 1 and self.template.args[0].op is VARIABLE:
             return self.template.op
-        arity = 1 + len(parameters(self.template))
-        return Operator("outer", arity, custom=lambda inner, *weights: trace(self.template, [inner], weights))
+        examples = np.ones(1 + len(parameters(self.template)))
+        return CustomOperator.of("outer", lambda inner, *weights: trace(self.template, [inner], weights), *examples)
 
     def around(self, inner: Expr) -> Expr:
         return call(self._operator, inner, *[parameter()] * (self._operator.arity - 1))
