@@ -24,8 +24,8 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
     try:
         data = records.to_data(document["data"])
         if document["kind"] == "model":
-            return Model(*records.to_model(document["model"], data, custom))
-        models = [Model(*records.to_model(record, data, custom)) for record in document["models"]]
+            return Model(records.to_model(document["model"], data, custom))
+        models = [Model(records.to_model(record, data, custom)) for record in document["models"]]
         coverage = Coverage.from_record(document["coverage"])
         front, ranked = ([models[i] for i in document[name]] for name in ("front", "ranked"))
         return SearchResult(front, ranked, coverage, document["stopped"], document["budget"])

@@ -17,7 +17,7 @@ import jaxregr as jr
 from jaxregr._core.parser import parse
 from jaxregr._core.programs import encode
 from jaxregr._fitting import engine, placement
-from jaxregr._search import sweep
+from jaxregr._search.proposers import sweep
 
 X = np.linspace(0.5, 3, 40)
 Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X)
@@ -55,7 +55,7 @@ def test_a_search_killed_during_a_write_resumes_to_the_same_result(options, writ
         [sys.executable, "-c", PRELUDE + KILLED.format(write=write, path=path, options=options)], timeout=240
     )
     assert killed.returncode == -signal.SIGKILL
-    assert len(json.loads((tmp_path / "progress.json").read_text())["pool"]) > 20
+    assert len(json.loads((tmp_path / "progress.json").read_text())["archive"]) > 20
     assert outcome(jr.search(X, Y, checkpoint=path, **options)) == outcome(jr.search(X, Y, **options))
 
 
@@ -81,7 +81,7 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
 
 def test_a_sweep_resumes_on_a_device_with_another_batch(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(sweep, "batch_size", lambda problem: 100)
+        patch.setattr(sweep, "batch_size", lambda settings: 100)
         begun = jr.search(X, Y, "arithmetic", 7, budget=400, checkpoint=tmp_path / "progress.json")
     assert not begun.coverage[-1].complete
     resumed = jr.search(X, Y, "arithmetic", 7, checkpoint=tmp_path / "progress.json")

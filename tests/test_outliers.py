@@ -9,7 +9,7 @@ import jaxregr as jr
 from jaxregr._core.data import prepare
 from jaxregr._core.expression import with_values
 from jaxregr._core.parser import parse
-from jaxregr._models.objective import Objective
+from jaxregr._noise.objective import Objective
 from jaxregr._search.outliers import nats_by_count, outlier_discount
 
 

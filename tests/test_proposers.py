@@ -7,15 +7,17 @@ from jaxregr._core.expression import constant, evaluate, with_values, without_na
 from jaxregr._core.parser import parse
 from jaxregr._core.primitives import PARAMETRIC
 from jaxregr._generation.enumeration import enumeration_of
-from jaxregr._models.objective import Objective
+from jaxregr._noise.base import Gaussian
+from jaxregr._noise.objective import Objective
+from jaxregr._search.archive import Archive
 from jaxregr._search.constraints import Constraints
-from jaxregr._search.corrections import Corrections
-from jaxregr._search.inheritance import SubtreeFits
-from jaxregr._search.pool import Pool
 from jaxregr._search.problem import Problem
+from jaxregr._search.proposers.corrections import Corrections
+from jaxregr._search.proposers.inheritance import SubtreeFits
+from jaxregr._search.proposers.sweep import Sweep
 from jaxregr._search.race import Race
+from jaxregr._search.settings import budgeted
 from jaxregr._search.skyline import Entries, skyline
-from jaxregr._search.sweep import Sweep
 
 X = np.linspace(0.5, 9, 120)
 
@@ -23,7 +25,17 @@ X = np.linspace(0.5, 9, 120)
 def problem_of(columns, y):
     data = prepare(columns, y)
     return Problem(
-        Objective(data), PARAMETRIC, None, None, Constraints.of(data, (), (), None), ["gauss-newton"], None, 0
+        data,
+        Gaussian(),
+        Objective(data),
+        PARAMETRIC,
+        None,
+        None,
+        Constraints.of(data, (), (), None),
+        ["gauss-newton"],
+        None,
+        0,
+        budgeted(PARAMETRIC, 1, False),
     )
 
 
@@ -38,13 +50,13 @@ def problem_of(columns, y):
 )
 def test_one_correction_supplies_a_missing_term(parent, start, law):
     y = evaluate(parse(law, ["x"]), X[None])
-    pool = Pool(problem := problem_of(X, y), depth=16)
+    archive = Archive(problem := problem_of(X, y))
     fitted = jr.fit(parent, X, y, start)
-    pool.admit(without_names(with_values(parse(parent, ["x"]), fitted.params)), 0)
-    race = Race(problem, Corrections(problem).propose(pool), 0)
+    archive.admit(without_names(with_values(parse(parent, ["x"]), fitted.params)), 0)
+    race = Race(problem, Corrections(problem).propose(archive), 0)
     race.screen()
-    race.finish(pool)
-    assert min(candidate.loss for candidate in pool.members) < 1e-9 * fitted.sse
+    race.finish(archive)
+    assert min(candidate.loss for candidate in archive.members) < 1e-9 * fitted.sse
 
 
 def test_a_tree_inherits_the_weights_of_each_child_that_was_fitted(rng):
@@ -72,10 +84,10 @@ def test_a_tree_inherits_the_weights_of_each_child_that_was_fitted(rng):
 
 def test_inherited_starts_find_better_fits_than_as_many_drawn_ones():
     def losses(change):
-        pool = Pool(problem := problem_of(X[::2], np.exp(np.sin(4.1 * X[::2])) + 0.3 * X[::2]), depth=16)
+        archive = Archive(problem := problem_of(X[::2], np.exp(np.sin(4.1 * X[::2])) + 0.3 * X[::2]))
         sweep = Sweep(problem)
         while sweep.coverage.complete_size < 4:
-            proposal = sweep.propose(pool)
+            proposal = sweep.propose(archive)
             race = Race(problem, change(proposal), sweep.finished)
             race.screen()
             proposal.report(race.standing)
@@ -95,6 +107,6 @@ def test_skyline_against_brute_force(start, rng):
 
 
 def test_a_constant_is_not_corrected():
-    pool = Pool(problem := problem_of(X, np.sin(X) + 1.6), depth=16)
-    pool.admit(constant(np.pi / 2), 0)
-    assert Corrections(problem).propose(pool) is None
+    archive = Archive(problem := problem_of(X, np.sin(X) + 1.6))
+    archive.admit(constant(np.pi / 2), 0)
+    assert Corrections(problem).propose(archive) is None

@@ -6,7 +6,7 @@ from jaxregr._core.data import prepare
 from jaxregr._core.expression import with_values
 from jaxregr._core.parser import parse
 from jaxregr._models.description import Language
-from jaxregr._models.objective import Objective
+from jaxregr._noise.objective import Objective
 from jaxregr._search.rivals import first_unbeaten, head_start, outlook
 
 X = np.linspace(0.5, 4, 40)

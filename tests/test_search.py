@@ -1,18 +1,16 @@
 import itertools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracles import by_numpy, printed_nodes
-from scipy.special import erf
 
 import jaxregr as jr
 from jaxregr._core.data import prepare
 from jaxregr._core.expression import with_values
 from jaxregr._core.parser import parse
 from jaxregr._models.description import Language
-from jaxregr._models.objective import Objective
+from jaxregr._noise.objective import Objective
 from jaxregr._search.race import Race
 from jaxregr._search.units import unit_charge
 
@@ -295,8 +293,8 @@ def test_a_users_primitive_prints_as_a_formula():
 
 
 def test_a_primitive_that_numpy_cannot_express(tmp_path):
-    step = jr.Primitive("step", lambda w, a: jax.scipy.special.erf(w[0] * a + w[1]), 1, 2)
-    result = jr.search(X, 2.2 * erf(1.3 * X - 2.9), [step], max_size=2)
+    step = jr.Primitive("step", lambda w, a: jnp.cbrt(w[0] * a + w[1]), 1, 2)
+    result = jr.search(X, 2.2 * np.cbrt(1.3 * X + 0.9), [step], max_size=2)
     assert result.best.sse < 1e-16
     result.save(tmp_path / "saved.json")
     with pytest.raises(ValueError, match="'step'"):

@@ -32,7 +32,9 @@ def test_a_linear_fit_is_never_worse_than_lstsq(route, shape, rng):
         with jax.enable_x64(route == "float64"), warnings.catch_warnings(action="ignore"):
             found = jr.fit_linear(A, y, intercept=False) if route == "fit_linear" else jr.solve_linear(A, y)
         theirs = np.linalg.lstsq(A, y)[0]
-        misfits = [np.linalg.norm(A.astype(np.longdouble) @ np.asarray(params) - y) for params in (found.params, theirs)]
+        misfits = [
+            np.linalg.norm(A.astype(np.longdouble) @ np.asarray(params) - y) for params in (found.params, theirs)
+        ]
         rounding = 100 * np.finfo(dtype).eps * np.linalg.norm(np.abs(A) @ np.abs(theirs))
         assert misfits[0] <= 1.001 * misfits[1] + rounding
 
@@ -223,10 +225,14 @@ def by_ode(k, x):
 def test_a_model_fits_with_the_mode_of_differentiation_that_it_has(f):
     x = jnp.linspace(0, 2, 9)
     y = jnp.exp(-1.5 * x) + 0.01 * jnp.cos(9 * x)
-    found, expected = (jax.value_and_grad(lambda y, f=f: jr.solve_nonlinear(f, 1.0, x, y).params)(y) for f in (f, plain))
+    found, expected = (
+        jax.value_and_grad(lambda y, f=f: jr.solve_nonlinear(f, 1.0, x, y).params)(y) for f in (f, plain)
+    )
     np.testing.assert_allclose(np.hstack(found), np.hstack(expected), atol=1e-3)
     model = jr.fit(lambda p, x: f(p[0], x), x, y, [1.0])
-    assert (*model.params, *model.stderr) == pytest.approx((float(expected[0]), *jr.fit("exp(-k*x)", x, y).stderr), rel=1e-3)
+    assert (*model.params, *model.stderr) == pytest.approx(
+        (float(expected[0]), *jr.fit("exp(-k*x)", x, y).stderr), rel=1e-3
+    )
 
 
 def test_complex_numbers_are_refused():

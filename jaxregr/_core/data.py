@@ -1,6 +1,7 @@
 """What users pass as X, y and sigma, checked and held as float64 columns."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 
 from .checks import numbers, require_finite
 from .names import Variables, identifiers
+from .neighbours import nearest_rows
+from .rounding import resolution_of, rounding_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,8 @@ class Dataset:
     variables: Variables  # identifier -> column name or position
     layout: str  # how X came, and so how a user's function expects it: "vector", "matrix" or "named"
     relative: bool = False  # sigma is known only up to a factor, as when it comes from weights
+    trials: np.ndarray | None = None  # of which y is the share that succeeded
+    positions: np.ndarray | None = None  # of the rows among those that were passed, if some were left out
 
     def __len__(self) -> int:
         return len(self.y)
@@ -31,9 +36,21 @@ class Dataset:
     def noise_is_known(self) -> bool:
         return self.sigma is not None and not self.relative
 
+    @property
+    def row_numbers(self) -> np.ndarray:
+        return np.arange(len(self)) if self.positions is None else self.positions
+
     def rows(self, chosen: np.ndarray | slice) -> "Dataset":
-        sigma = None if self.sigma is None else self.sigma[chosen]
-        return replace(self, columns=self.columns[:, chosen], y=self.y[chosen], sigma=sigma)
+        sigma, trials = (None if values is None else values[chosen] for values in (self.sigma, self.trials))
+        return replace(
+            self, columns=self.columns[:, chosen], y=self.y[chosen], sigma=sigma, trials=trials, positions=None
+        )
+
+    def sample(self, count: int) -> "Dataset":
+        """At most so many rows, in their order, and the same ones each time."""
+        if len(self) <= count:
+            return self
+        return self.rows(np.sort(np.random.default_rng(0).choice(len(self), count, replace=False)))
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
         """Rows of `values` in units of their noise."""
@@ -45,9 +62,13 @@ class Dataset:
 
         return solve_triangular(self.sigma, values, lower=True, check_finite=False)
 
+    def residuals(self, prediction: np.ndarray) -> np.ndarray:
+        """In units of their noise."""
+        return self.whiten(self.y - prediction)
+
     def sse(self, prediction: np.ndarray) -> float:
         with np.errstate(all="ignore"):
-            total = float(np.sum(self.whiten(self.y - prediction) ** 2))
+            total = float(np.sum(self.residuals(prediction) ** 2))
         return total if np.isfinite(total) else np.inf
 
     def as_given(self, columns: Sequence[Any], stack: Any = np.stack) -> Any:
@@ -56,51 +77,78 @@ class Dataset:
             return dict(zip(self.variables.values(), columns, strict=True))
         return columns[0] if self.layout == "vector" else stack(list(columns), -1)
 
+    def with_noise(self, sigma: np.ndarray, known: bool) -> "Dataset":
+        other = replace(self, sigma=sigma, relative=not known)
+        vars(other).update({name: vars(self)[name] for name in _OF_X_AND_Y if name in vars(self)})
+        return other
+
     @cached_property
-    def rounding(self) -> float:
-        """The noise that y has from its own rounding, below which fits cannot be told apart."""
-        size = float(np.max(np.abs(self.y))) or 1.0
-        y = self.y[:10_000] / size
-        rms = float(np.sqrt(np.mean(y**2))) or 1.0
-        floor = 1e-10 * float(np.std(y)) + 4e-15 * rms
-        with np.errstate(over="ignore"):
-            single = np.all(self.y.astype(np.float32) == self.y)
-        # Short numbers, such as counts, are float32 values too, but they are exact.
-        if single and np.any(np.frexp(self.y)[0] * 2**20 % 1):
-            floor = max(floor, 6e-8 * rms)
-        # So are decimals, unless they are long enough to be a measurement cut short.
-        for decimals in range(12):
-            steps = self.y[:10_000] * 10.0**decimals
-            if 1 <= np.max(np.abs(steps)) < 1e11 and np.all(np.abs(steps - np.round(steps)) < 1e-4):
-                return max(floor * size, 10.0**-decimals / 3 if decimals > 0 and np.std(steps) > 1e3 else 0)
-        return floor * size
+    def rounding(self) -> np.ndarray:
+        return rounding_of(self.y)
+
+    @cached_property
+    def resolution(self) -> np.ndarray:
+        return np.maximum(resolution_of(self.columns, self.y), self.rounding)
+
+    @cached_property
+    def neighbours(self) -> np.ndarray:
+        return nearest_rows(self.columns, 4)
+
+    def is_matched_by(self, prediction: np.ndarray) -> bool:
+        """Whether every row is fitted to about its own rounding, and to its sigma."""
+        known = self.noise_is_known and self.sigma is not None and self.sigma.ndim == 1
+        with np.errstate(all="ignore"):
+            return bool(
+                np.mean(((self.y - prediction) / np.fmin(self.rounding, self.sigma if known else np.inf)) ** 2) <= 1
+            )
 
 
-def prepare(X: Any, y: Any, sigma: Any = None, dropna: bool = False, covariance: bool = False) -> Dataset:
-    """Check a training set. `covariance` lets sigma be a covariance matrix."""
-    keys, columns, layout = _split(X)
+_OF_X_AND_Y = ("rounding", "resolution", "neighbours")
+
+
+def prepare(
+    X: Any,
+    y: Any,
+    sigma: Any = None,
+    dropna: bool = False,
+    covariance: bool = False,
+    weights: Any = None,
+    trials: Any = None,
+    ignorable: Callable[[str], bool] = lambda name: False,
+) -> Dataset:
+    """Check a training set. `covariance` lets sigma be a covariance matrix.
+
+    A named column that is not all finite numbers is left out if its identifier is `ignorable`.
+    """
+    variables, columns, layout = _split(X, ignorable)
     y = _vector(y, "y")
     if len(y) == 0:
         raise ValueError("X and y have no rows")
     if columns.shape[1] != len(y):
         raise ValueError(f"X has {columns.shape[1]} rows but y has {len(y)}")
-    labelled = [*zip(_labels(keys, layout), columns, strict=True), ("y", y)]
-    if sigma is not None:
-        sigma = _sigma(sigma, len(y), covariance)
-        labelled.append(("sigma", sigma if sigma.ndim == 1 else np.diag(sigma)))
-    keep: Any = slice(None)
-    if dropna:
-        keep = np.all([np.isfinite(values) for _, values in labelled], axis=0)
-        if not keep.any():
-            raise ValueError("dropna=True leaves no rows: every row has a NaN or an infinity")
-    else:
-        for label, values in labelled:
-            require_finite(values, label, "; pass dropna=True to leave such rows out")
-    if sigma is not None:
-        if len(bad := np.flatnonzero(labelled[-1][1] <= 0)):
-            raise ValueError(f"sigma must be positive, but is {labelled[-1][1][bad[0]]} at row {bad[0]}")
-        sigma = sigma[keep] if sigma.ndim == 1 else _cholesky(sigma[keep][:, keep])
-    return Dataset(columns[:, keep], y[keep], sigma, identifiers(keys), layout)
+    if sigma is not None and weights is not None:
+        raise ValueError("give sigma or weights, not both")
+    given = {"sigma": sigma, "weights": weights, "trials": trials}
+    extras = {name: _per_row(values, name, len(y), covariance) for name, values in given.items() if values is not None}
+    per_row = {name: values if values.ndim == 1 else np.diag(values) for name, values in extras.items()}
+    wanted = np.all([np.ones(len(y), bool), *(per_row[name] != 0 for name in per_row if name != "sigma")], axis=0)
+    labelled = [*zip(_labels(list(variables.values()), layout), columns, strict=True), ("y", y), *per_row.items()]
+    for label, values in labelled:
+        if dropna:
+            wanted &= np.isfinite(values)
+        elif not np.isfinite(values).all():
+            require_finite(np.where(wanted, values, 0), label, "; pass dropna=True to leave such rows out")
+    for name, values in per_row.items():
+        if len(bad := np.flatnonzero(wanted & (values <= 0))):
+            raise ValueError(f"{name} must be positive, but is {values[bad[0]]} at row {bad[0]}")
+    if not wanted.any():
+        raise ValueError("no rows are left: every one has a NaN, an infinity, or a weight or trials of zero")
+    kept = None if wanted.all() else np.flatnonzero(wanted)
+    keep = slice(None) if kept is None else kept
+    sigma = extras["weights"][keep] ** -0.5 if weights is not None else None if sigma is None else extras["sigma"][keep]
+    sigma = _cholesky(sigma[:, keep]) if np.ndim(sigma) == 2 else sigma
+    trials = None if trials is None else extras["trials"][keep]
+    return Dataset(columns[:, keep], y[keep], sigma, variables, layout, weights is not None, trials, kept)
 
 
 def columns_for(X: Any, variables: Variables, used: set[int]) -> np.ndarray:
@@ -149,34 +197,44 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     return next(iter(lengths.values()))
 
 
-def _split(X: Any) -> tuple[list[Hashable], np.ndarray, str]:
+def _split(X: Any, ignorable: Callable[[str], bool]) -> tuple[Variables, np.ndarray, str]:
     if _is_named(X):
         keys = list(getattr(X, "columns", X))
-        if repeated := [key for i, key in enumerate(keys) if key in keys[:i]]:
-            raise ValueError(f"X has two columns named {repeated[0]!r}")
-        columns = {key: _vector(X[key], f"column {key!r} of X") for key in keys}
+        if len(set(keys)) < len(keys):
+            raise ValueError(f"X has two columns named {Counter(keys).most_common(1)[0][0]!r}")
+        variables = identifiers(keys)
+        variables = {
+            name: key for name, key in variables.items() if not ignorable(name) or _is_clean(X[key])
+        } or variables
+        columns = {key: _vector(X[key], f"column {key!r} of X") for key in variables.values()}
         _common_length(columns)
-        return keys, np.array(list(columns.values())), "named"
+        return variables, np.array(list(columns.values())), "named"
     array = numbers(X, "X")
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise ValueError(f"X must have shape (rows,) or (rows, variables), not {array.shape}")
-    if array.ndim == 1:
-        return [0], array[None], "vector"
-    return list(range(array.shape[1])), array.T, "matrix"
+    columns = np.atleast_2d(array.T)
+    return identifiers(list(range(len(columns)))), columns, "vector" if array.ndim == 1 else "matrix"
+
+
+def _is_clean(column: Any) -> bool:
+    try:
+        return bool(np.isfinite(_vector(column, "it")).all())
+    except (TypeError, ValueError):
+        return False
 
 
 def _labels(keys: list[Hashable], layout: str) -> list[str]:
     return ["X"] if layout == "vector" else [f"column {key!r} of X" for key in keys]
 
 
-def _sigma(sigma: Any, rows: int, covariance: bool) -> np.ndarray:
-    array = numbers(sigma, "sigma")
-    if array.shape == (rows, rows) and rows > 1:
+def _per_row(values: Any, label: str, rows: int, covariance: bool) -> np.ndarray:
+    array = numbers(values, label)
+    if label == "sigma" and array.shape == (rows, rows) and rows > 1:
         if not covariance:
             raise ValueError("sigma must give one standard deviation for each row: only single fits take a covariance")
         return array
     if array.shape not in ((), (rows,), (rows, 1)):
-        raise ValueError(f"sigma has shape {array.shape} but y has {rows} rows")
+        raise ValueError(f"{label} has shape {array.shape} but y has {rows} rows")
     return np.broadcast_to(array.reshape(-1), rows).copy()
 
 

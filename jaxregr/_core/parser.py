@@ -4,8 +4,9 @@ import ast
 import math
 import re
 import sys
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -42,6 +43,16 @@ def parse(text: str, variables: Sequence[str], functions: Mapping[str, Operator]
     except (RecursionError, MemoryError):
         reason = f"it is nested more than {MAX_DEPTH} deep, or has thousands of terms in a row"
     raise ValueError(f"formula {text if len(text) < 80 else text[:77] + '...'!r}: {reason}")
+
+
+def unused_by(formulas: Sequence[object]) -> Callable[[str], bool]:
+    """A test of a column's identifier. Anything but text may use any column."""
+    if not all(isinstance(formula, str) for formula in formulas):
+        return lambda name: False
+    words = cache(
+        lambda: set(re.findall(r"\w+(?!\w|\s*\()", unicodedata.normalize("NFKC", " + ".join(map(str, formulas)))))
+    )
+    return lambda name: name not in words()
 
 
 def _convert(node: ast.expr, variables: Sequence[str], functions: Mapping[str, Operator], room: int) -> Expr:

@@ -11,6 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from .arrays import as_floats
 from .custom import CustomOperator
 from .expression import Expr, call, map_leaves, parameter, variable
 from .operators import FUNCTIONS, PARAMETER, VARIABLE, Operator
@@ -103,7 +104,7 @@ class Primitive:
 
 def _of_scalars(function: Callable[..., Any], arity: int, *values: Any) -> Any:
     weights = jnp.stack(values[arity:]) if values[arity:] else jnp.zeros(0)
-    return 1.0 * jnp.reshape(function(weights, *values[:arity]), ())
+    return as_floats(function(weights, *values[:arity]))[0].reshape(())
 
 
 def _plain(name: str, cost: float) -> Primitive:

@@ -1,6 +1,7 @@
 """Fits batches of programs to one data set: packs them for the kernel, and keeps every core or device busy."""
 
 import copy
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,14 +12,16 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._core import operators as ops
 from .._core.programs import Programs
-from .first_order import GAUSS_NEWTON
+from .first_order import GAUSS_NEWTON, Optimizer
 from .interpreter import Banks, Program
 from .kernel import Bucket, Jobs, Settings, compiled
-from .losses import Loss, squared
+from .losses import SQUARED, Loss
 from .packing import link, padded_to, split_jobs
 from .placement import Placement, current_placement
 from .solution import Solution, Status
 from .starts import hints_for
+
+Counts = int | np.ndarray  # one for all programs, or one for each
 
 BLOCK = 64
 MAX_PARAMS = 256
@@ -34,7 +37,7 @@ class Effort(NamedTuple):
     tolerance: float
     dtype: type = np.float64
     rows: int | None = None  # fit to this many, spread evenly over the data
-    optimizer: Any = GAUSS_NEWTON
+    optimizer: Optimizer = GAUSS_NEWTON
 
 
 def spread_order(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -53,7 +56,7 @@ def suits_float32(*columns: np.ndarray) -> bool:
     return all(1e-3 < size < 1e4 and not 0 < spread < 5e-3 * size for size, spread in sizes)
 
 
-def drawn_jobs(programs: Programs, n_starts: Any, seeds: Any) -> Jobs:
+def drawn_jobs(programs: Programs, n_starts: Counts, seeds: Counts) -> Jobs:
     """`n_starts` jobs for each program that has values to draw. A seed belongs to a program, not to its place."""
     counts = np.where(np.isnan(programs.values).any(axis=1), n_starts, 1)
     owner = np.repeat(np.arange(programs.size), counts)
@@ -84,30 +87,33 @@ class Meter:
 
 
 class Fitter:
-    """Minimises the sum of `loss(y / noise, prediction / noise)`."""
+    """Minimises the sum of each row's loss beyond that of a perfect prediction."""
 
     def __init__(
         self,
         columns: np.ndarray,
         y: np.ndarray,
-        noise: Any = None,
-        loss: Loss = squared,
+        weights: np.ndarray | float = 1.0,
+        loss: Loss = SQUARED,
         amplitude: float | None = None,
         meter: Meter | None = None,
     ) -> None:
+        """`weights` are one over each row's noise, and `amplitude` is the size that a formula's terms should have."""
         order = spread_order(columns, y)
-        weights = np.broadcast_to(1.0 if noise is None else 1 / noise, y.shape)
-        # Squares are summed at unit scale, where they cannot overflow.
-        self._unit = (np.abs(y * weights).max() or 1.0) if loss is squared else 1.0
-        self._data = np.vstack([columns, y * weights / self._unit, weights / self._unit])[:, order]
-        self._hints = hints_for(columns[0, order[:1024]], y[order[:1024]], amplitude or np.abs(y).max())
+        columns, y, weights = columns[:, order], y[order], np.broadcast_to(weights, y.shape)[order]
+        self._hints = hints_for(columns[0, :1024], y[:1024], amplitude or np.abs(y).max())
+        self._y, self._unit, self._least = y, 1.0, np.cumsum(loss.least(y, weights))
+        if loss == SQUARED:  # summed at unit scale, where squares cannot overflow
+            self._unit = np.abs(y * weights).max() or 1.0
+            y, weights = y * weights / self._unit, weights / self._unit
+        self._data = np.vstack([columns, y, weights])
+        self._sizes = np.nan_to_num(y if loss == SQUARED else loss.sizes(y, weights))
         self._tables: dict[Any, jax.Array] = {}
         self.n_rows, self.loss, self.meter = len(y), loss, meter or Meter()
 
     @cached_property
     def screening_dtype(self) -> type:
-        weights = self._data[-1]
-        return np.float32 if suits_float32(*self._data[:-2], self._data[-2] / weights) else np.float64
+        return np.float32 if suits_float32(*self._data[:-2], self._y) else np.float64
 
     @property
     def outgrows_usual_kernel(self) -> bool:
@@ -119,7 +125,7 @@ class Fitter:
         other.meter = meter
         return other
 
-    def fit_best(self, programs: Programs, effort: Effort, n_starts: Any = 1, seeds: Any = 0) -> Solution:
+    def fit_best(self, programs: Programs, effort: Effort, n_starts: Counts = 1, seeds: Counts = 0) -> Solution:
         """Each program's best fit from `n_starts` draws of its missing values."""
         jobs = drawn_jobs(programs, n_starts, seeds)
         return best_per_owner(self.fit(programs, effort, jobs), jobs.owner)
@@ -143,7 +149,7 @@ class Fitter:
         )
         return solution
 
-    def prepare(self, programs: Programs, effort: Effort) -> Any:
+    def prepare(self, programs: Programs, effort: Effort) -> Future:
         """Begin to compile what these programs will need, and return its future."""
         return compiled(self._bucket(programs, effort, current_placement(programs.size, effort.dtype)))
 
@@ -202,7 +208,7 @@ class Fitter:
         kernel, table = compiled(bucket), self._table(bucket, rows)
         linked, order = link(programs, bucket)
         counts = np.array([len(self._data) - 2, -(-rows // bucket.table_shape[1]), effort.max_iter], np.int32)
-        reals = [effort.tolerance, np.linalg.norm(self._data[-2, :rows]), *np.concatenate(self._hints)]
+        reals = [effort.tolerance, np.linalg.norm(self._sizes[:rows]), *np.concatenate(self._hints)]
         settings = Settings(counts, np.array(reals, bucket.dtype))
         capacity = bucket.n_jobs * len(bucket.devices)
 
@@ -230,4 +236,4 @@ class Fitter:
         )
         with np.errstate(over="ignore"):
             params, loss, *rest = map(np.concatenate, zip(*placement.map(call, parts), strict=True))
-            return Solution(params, loss.astype(float) * self._unit * self._unit, *rest)
+            return Solution(params, loss.astype(float) * self._unit * self._unit - self._least[rows - 1], *rest)

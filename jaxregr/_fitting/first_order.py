@@ -1,7 +1,7 @@
 """Adam, or any optax transformation, on the gradients that the Gauss–Newton linearisation gives."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +9,13 @@ from jax import lax
 
 from .solution import RUNNING, Solution, Status
 
+Optimizer: TypeAlias = Any  # a name, or an optax transformation
 GAUSS_NEWTON, ADAM = "gauss-newton", "adam"
 FIRST_ORDER_ITERATIONS = 1000
 _PATIENCE = 200
 
 
-def resolve_optimizers(optimizer: Any) -> tuple[Any, ...]:
+def resolve_optimizers(optimizer: Optimizer) -> tuple[Optimizer, ...]:
     """The optimisers to run, one after the other."""
     stages = tuple(optimizer) if type(optimizer) in (list, tuple) else (optimizer,)
     for stage in stages or (optimizer,):
@@ -35,7 +36,7 @@ class _State(NamedTuple):
 
 def descend(
     loss_and_gradient: Callable[[jax.Array, Any], tuple[jax.Array, jax.Array, Any]],
-    optimizer: Any,
+    optimizer: Optimizer,
     start: jax.Array,
     scratch: Any,
     max_iter: Any,

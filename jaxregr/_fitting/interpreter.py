@@ -10,7 +10,7 @@ from jax import lax
 
 from .._core.custom import CustomOperator
 from .._core.operators import POW, Operator
-from .losses import Loss, reweighted, squared
+from .losses import SQUARED, Loss
 from .normal_equations import add_products, entry
 from .slots import Slots, blank, get, loop, put, release, update
 
@@ -37,7 +37,7 @@ class Program(NamedTuple):
 
 
 class Rows(NamedTuple):
-    table: jax.Array  # for each block in turn: its variables, its weighted y, its weights
+    table: jax.Array  # for each block in turn: its variables, y (weighted, under the squared loss), its weights
     n_variables: Any
     n_blocks: Any
 
@@ -95,7 +95,7 @@ class Interpreter(NamedTuple):
         gram = jnp.zeros(entry(self.banks.params + 1, 0), params.dtype)
         state = jnp.zeros((), params.dtype), gram, scratch if unrolled else loaded
         total, gram, scratch = loop(0, self.rows.n_blocks, add_block, state)
-        return get(gram, entry(k, k)) if self.loss is squared else total, gram, scratch
+        return get(gram, entry(k, k)) if self.loss == SQUARED else total, gram, scratch
 
     def complete(self, start: jax.Array, scratch: Scratch, draw: Callable[..., jax.Array]) -> tuple[jax.Array, Scratch]:
         """Replace each NaN in `start` by `draw(position, the values that the parameter is combined with)`."""
@@ -154,15 +154,16 @@ class Interpreter(NamedTuple):
         work = loop(0, program.length, forward, work)
         output = first_result + program.length - 1
         y, weight = (self._column(block, self.rows.n_variables + j) for j in range(2))
-        prediction = get(work.registers, output) * weight
+        prediction = get(work.registers, output)
         loss: Any = 0.0
-        if self.loss is squared:
-            residual = prediction - y
+        if self.loss == SQUARED:
+            residual = prediction * weight - y
         else:
             # Padding repeats real rows with no weight, and must not reach the loss as zeros.
-            losses, factor, residual = reweighted(self.loss, y, prediction)
-            loss, residual = jnp.sum(jnp.where(weight > 0, losses, 0)), jnp.where(weight > 0, residual, 0)
-            weight = jnp.where(weight > 0, weight * factor, 0)
+            losses, weight, residual = (
+                jnp.where(weight > 0, part, 0) for part in self.loss.reweighted(y, prediction, weight)
+            )
+            loss = jnp.sum(losses)
 
         def backward(t: Any, adjoints: Slots) -> Slots:
             i = program.length - 1 - t

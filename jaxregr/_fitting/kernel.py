@@ -17,11 +17,12 @@ from .._core.operators import Operator
 from .first_order import descend
 from .gauss_newton import Linearisation, Stopping, gauss_newton
 from .interpreter import Banks, Interpreter, Program, Rows, Scratch, new_scratch
-from .losses import Loss, reweighted, squared
+from .losses import Loss
 from .normal_equations import damped_step, entry, gradient, linear_gain
 from .slots import get, put
 from .solution import Solution
 from .starts import N_PEAKS, Hints, draw
+from .user_loss import UserLoss
 
 # At level 3 LLVM unrolls a block's loops before it can vectorise them, and the disabled pass splits sums likewise.
 _CPU_OPTIONS: dict[str, Any] = {
@@ -161,9 +162,9 @@ def _is_elementwise(bucket: Bucket) -> bool:
     def own_code(value: jax.Array) -> Any:
         custom = [(op, [value] * op.arity) for op in bucket.operators if isinstance(op, CustomOperator)]
         steps = [(op.on_device(*args), op.slopes_on_device(*args)) for op, args in custom]
-        return steps, reweighted(bucket.loss, value, value)
+        return steps, bucket.loss.reweighted(value, value, value)
 
-    if bucket.loss is squared and not any(op.custom for op in bucket.operators):
+    if not isinstance(bucket.loss, UserLoss) and not any(op.custom for op in bucket.operators):
         return True
     text = jax.jit(own_code).lower(jax.ShapeDtypeStruct((2,), np.float32)).as_text()
     return not any(f"stablehlo.{name}" in text for name in ("sort", "scatter", "custom_call", "fft"))
@@ -172,7 +173,7 @@ def _is_elementwise(bucket: Bucket) -> bool:
 _lock = threading.Lock()
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=64)  # which frees the least recently used
 def _compilation(bucket: Bucket) -> Future:
     executor = ThreadPoolExecutor(1)
     future = executor.submit(_compile, bucket)

@@ -1,88 +1,188 @@
-"""Losses of y and the prediction, both in units of the noise, scaled so that they are like a squared residual."""
+"""Each row's loss, scaled to be like a squared residual, and the least-squares row that has the same gradient.
 
-from collections.abc import Callable
-from typing import Any
+The built-in losses run on NumPy's arrays and on JAX's. `weight` is one over the row's noise.
+"""
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
 
-Loss = Callable[[Any, Any], Any]
-
-
-def squared(y: Any, prediction: Any) -> Any:
-    return (prediction - y) ** 2
+from .._core.arrays import Array
 
 
-def absolute(y: Any, prediction: Any) -> Any:
-    return 2 * jnp.abs(prediction - y)
+class Reweighted(NamedTuple):
+    loss: Array
+    factor: Array  # multiplies the prediction's slopes
+    residual: Array
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    @abstractmethod
+    def rows(self, y: Array, prediction: Array, weight: Array) -> Array: ...
+
+    @abstractmethod
+    def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
+        """The root of the loss's slope over twice the residual."""
+
+    def reweighted(self, y: Array, prediction: Array, weight: Array) -> Reweighted:
+        factor = self.secant(y, prediction, weight)
+        return Reweighted(self.rows(y, prediction, weight), factor, factor * (prediction - y))
+
+    def least(self, y: Array, weight: Array) -> Array:
+        """Each row's loss under a perfect prediction."""
+        return 0 * y
+
+    def sizes(self, y: Array, weight: Array) -> Array:
+        """y in units of its noise."""
+        return y * weight
+
+
+@dataclass(frozen=True)
+class ResidualLoss(Loss):
+    """A function of z, the residual in units of the noise."""
+
+    @abstractmethod
+    def of(self, z: Array) -> Array: ...
+
+    @abstractmethod
+    def trust(self, z: Array) -> Array:
+        """The slope over 2·z: a row's weight beside that of least squares."""
+
+    def rows(self, y: Array, prediction: Array, weight: Array) -> Array:
+        return self.of((prediction - y) * weight)
+
+    def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
+        return weight * self.trust((prediction - y) * weight) ** 0.5
+
+
+@dataclass(frozen=True)
+class Squared(ResidualLoss):
+    def of(self, z: Array) -> Array:
+        return z * z
+
+    def trust(self, z: Array) -> Array:
+        return z.__array_namespace__().ones_like(z)
+
+
+@dataclass(frozen=True)
+class Absolute(ResidualLoss):
+    def of(self, z: Array) -> Array:
+        return 2 * abs(z)
+
+    def trust(self, z: Array) -> Array:
+        xp = z.__array_namespace__()
+        return 1 / xp.maximum(abs(z), 1e3 * xp.finfo(z.dtype).eps)
 
 
 # The thresholds keep 95% of the efficiency of least squares when the noise is Gaussian.
-def huber(y: Any, prediction: Any) -> Any:
-    size = jnp.abs(prediction - y)
-    return jnp.where(size < 1.345, size**2, 1.345 * (2 * size - 1.345))
+@dataclass(frozen=True)
+class Huber(ResidualLoss):
+    threshold: float = 1.345
+
+    def of(self, z: Array) -> Array:
+        inner = z.__array_namespace__().minimum(abs(z), self.threshold)
+        return inner * (2 * abs(z) - inner)
+
+    def trust(self, z: Array) -> Array:
+        return self.threshold / z.__array_namespace__().maximum(abs(z), self.threshold)
 
 
-def soft_l1(y: Any, prediction: Any) -> Any:
-    square = (prediction - y) ** 2
-    return 2 * square / (jnp.sqrt(1 + square / 1.287**2) + 1)
+@dataclass(frozen=True)
+class SoftL1(ResidualLoss):
+    threshold: float = 1.287
+
+    def of(self, z: Array) -> Array:
+        return 2 * z * z / (1 / self.trust(z) + 1)
+
+    def trust(self, z: Array) -> Array:
+        return (1 + (z / self.threshold) ** 2) ** -0.5
 
 
-def cauchy(y: Any, prediction: Any) -> Any:
-    return 2.385**2 * jnp.log1p(((prediction - y) / 2.385) ** 2)
+@dataclass(frozen=True)
+class Cauchy(ResidualLoss):
+    """With a `height` of dof + 1 and a `square` of dof, this is Student's t."""
+
+    height: float = 2.385**2
+    square: float = 2.385**2
+
+    def of(self, z: Array) -> Array:
+        return self.height * z.__array_namespace__().log1p(z * z / self.square)
+
+    def trust(self, z: Array) -> Array:
+        return self.height / (self.square + z * z)
 
 
-def poisson(y: Any, prediction: Any) -> Any:
-    """The deviance; the prediction is the mean count."""
-    ratio = jnp.where(y > 0, prediction / jnp.where(y > 0, y, 1), 1)
-    return jnp.where(prediction > 0, 2 * (prediction - y - y * jnp.log(ratio)), jnp.nan)
+@dataclass(frozen=True)
+class Contaminated(ResidualLoss):
+    """Gaussian noise, but for a `share` of the rows, which follow Cauchy's distribution of this `width`."""
+
+    share: float
+    width: float
+
+    def densities(self, z: Array) -> tuple[Array, Array]:
+        tame = (1 - self.share) / math.sqrt(math.tau) * z.__array_namespace__().exp(-z * z / 2)
+        return tame, self.share * self.width / math.pi / (self.width**2 + z * z)
+
+    def of(self, z: Array) -> Array:
+        return 2 * z.__array_namespace__().log(sum(self.densities(0 * z)) / sum(self.densities(z)))
+
+    def trust(self, z: Array) -> Array:
+        tame, wild = self.densities(z)
+        return (tame + 2 * wild / (self.width**2 + z * z)) / (tame + wild)
 
 
-ROBUST = (absolute, huber, soft_l1, cauchy)
-_NAMED = {loss.__name__: loss for loss in (squared, *ROBUST, poisson)}
+@dataclass(frozen=True)
+class Logarithmic(Loss):
+    """Another loss, of the residual in ln y."""
+
+    inner: ResidualLoss
+
+    def rows(self, y: Array, prediction: Array, weight: Array) -> Array:
+        return self.inner.of(prediction.__array_namespace__().log(prediction / y) * weight)
+
+    def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
+        xp, ratio = prediction.__array_namespace__(), prediction / y
+        slope = xp.where(ratio == 1, 1, xp.log(ratio) / xp.where(ratio == 1, 1, ratio - 1))
+        return weight / y * xp.sqrt(self.inner.trust(xp.log(ratio) * weight) * slope / ratio)
+
+    def sizes(self, y: Array, weight: Array) -> Array:
+        return weight + 0 * y
 
 
-def resolve_loss(loss: str | Loss, y: np.ndarray) -> Loss:
-    found = _NAMED.get(loss) if isinstance(loss, str) else loss
-    if not callable(found):
-        raise ValueError(f"loss must be a JAX function of (y, prediction) or one of {', '.join(_NAMED)}; got {loss!r}")
-    if found is poisson and np.any(y < 0):
-        raise ValueError(f"the Poisson loss needs counts, but y is negative at row {np.argmax(y < 0)}")
-    return found
+def _surprise(count: Array, mean: Array) -> Array:
+    """Half the Poisson deviance. A mean of zero is valid where the count is zero."""
+    xp = mean.__array_namespace__()
+    ratio = xp.where(count > 0, mean / xp.where(count > 0, count, 1), 1)
+    return xp.where(mean >= 0, mean - count - count * xp.log(ratio), xp.nan)
 
 
-def excess(loss: Loss, y: jax.Array, prediction: jax.Array) -> jax.Array:
-    """Each row's loss beyond that of a perfect prediction. A user's function is applied row by row."""
-    if loss in _NAMED.values():
-        return loss(y, prediction)
-    rowwise = jax.vmap(lambda y, prediction: jnp.sum(loss(y[None], prediction[None])))
-    perfect = rowwise(y, y)
-    return rowwise(y, prediction) - jnp.where(jnp.isfinite(perfect), perfect, 0)
+def _inverse_root(variance: Array) -> Array:
+    xp = variance.__array_namespace__()
+    return xp.maximum(variance, xp.finfo(variance.dtype).tiny ** 0.5) ** -0.5
 
 
-def reweighted(loss: Loss, y: jax.Array, prediction: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Each row's loss, and the weight and residual of a least-squares problem that has the same gradient."""
-    value, slope = jax.jvp(lambda p: excess(loss, y, p), (prediction,), (jnp.ones_like(prediction),))
-    tiny = 100 * jnp.finfo(y.dtype).eps * (jnp.abs(y) + jnp.abs(prediction))
-    weight = jnp.sqrt(jnp.abs(slope) / (2 * jnp.maximum(jnp.abs(prediction - y), tiny)))
-    weight = jnp.where(weight > 0, weight, 1)
-    return value, weight, slope / (2 * weight)
+@dataclass(frozen=True)
+class PoissonDeviance(Loss):
+    def rows(self, y: Array, prediction: Array, weight: Array) -> Array:
+        return 2 * weight**2 * _surprise(y, prediction)
+
+    def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
+        return weight * _inverse_root(prediction)
+
+    def sizes(self, y: Array, weight: Array) -> Array:
+        return weight * y**0.5
 
 
-def robust_scale(residuals: np.ndarray) -> float:
-    """The standard deviation of the bulk of the residuals."""
-    size = np.abs(residuals)
-    return float(1.4826 * np.median(size) or 1e-3 * np.mean(size) or 1.0)
+@dataclass(frozen=True)
+class BinomialDeviance(Loss):
+    def rows(self, y: Array, prediction: Array, weight: Array) -> Array:
+        return 2 * weight**2 * (_surprise(y, prediction) + _surprise(1 - y, 1 - prediction))
+
+    def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
+        eps = prediction.__array_namespace__().finfo(prediction.dtype).eps
+        return weight * _inverse_root(prediction * (1 - prediction + eps))
 
 
-def neighbour_noise(columns: np.ndarray, y: np.ndarray) -> float:
-    """The noise in y judged with no model, from each row's nearest neighbour."""
-    from scipy.spatial import KDTree  # slow to import
-
-    if len(y) < 3:
-        return 1.0
-    spread = columns.std(axis=1, keepdims=True)
-    points = (columns / np.where(spread > 0, spread, 1)).T[:10_000]
-    nearest = KDTree(points).query(points, 2)[1]
-    return robust_scale(y[nearest[:, 0]] - y[nearest[:, 1]]) / np.sqrt(2)
+SQUARED = Squared()

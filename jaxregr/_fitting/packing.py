@@ -7,7 +7,7 @@ import numpy as np
 from .._core.programs import BANK, CONSTANTS, RESULTS, Programs, relocate
 from .interpreter import Program
 from .kernel import Bucket
-from .losses import squared
+from .losses import SQUARED
 from .starts import analyse
 
 _WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
@@ -23,7 +23,7 @@ def padded_to(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float
 def link(programs: Programs, bucket: Bucket) -> tuple[Program, np.ndarray]:
     """The programs in the bucket's opcodes and registers, and the order that puts their linear parameters first."""
     roles, linear = analyse(programs)
-    linear &= bucket.loss is squared and bucket.optimizer is None
+    linear &= bucket.loss == SQUARED and bucket.optimizer is None
     order = np.argsort(~linear, axis=1, kind="stable")
     n, banks, source = programs.size, bucket.banks, programs.code[:, : programs.length.max()]
     operands = source[..., 1:]

@@ -1,5 +1,6 @@
 """Versioned JSON files, written so that a failure leaves the old file whole."""
 
+import base64
 import json
 import math
 import os
@@ -12,7 +13,20 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LISTED = 10_000  # numbers, beyond which an array is written as bytes: as text it takes ten times as long
+
+
+def packed(array: np.ndarray | None) -> Any:
+    if array is None or array.size <= _LISTED:
+        return array
+    return {"shape": array.shape, "float64": base64.b64encode(np.ascontiguousarray(array, "<f8").data).decode()}
+
+
+def unpacked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return np.frombuffer(base64.b64decode(value["float64"]), "<f8").reshape(value["shape"])
+    return None if value is None else np.array(value, float)
 
 
 def strict(value: Any) -> Any:
@@ -58,8 +72,8 @@ def read_document(path: str | os.PathLike) -> dict[str, Any]:
         raise ValueError(f"{path} is not a jaxregr file: {error}") from None
     if not isinstance(document, dict) or document.get("format") != "jaxregr":
         raise ValueError(f"{path} is not a jaxregr file")
-    if document.get("version") != FORMAT_VERSION:
+    if document.get("version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{path} has format version {document.get('version')!r}; this jaxregr reads {FORMAT_VERSION}. Upgrade it"
+            f"{path} has format version {document.get('version')!r}; this jaxregr reads up to {FORMAT_VERSION}"
         )
     return document

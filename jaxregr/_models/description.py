@@ -12,7 +12,7 @@ from .._core.exact import exact_form
 from .._core.expression import Expr, constant, custom_operators, evaluate, map_parameters, parameters, without_names
 from .._core.operators import ABS, CONSTANT, DIV, LOG, MUL, PARAMETER, POW, SQRT, VARIABLE
 from .._core.simplify import simplify
-from .objective import Objective
+from .._noise.objective import Objective
 
 _INFORMATION_ROWS = 20_000  # a sample of this many gives ln I to about 0.01
 
@@ -83,7 +83,7 @@ def _totals(expr: Expr, objective: Objective, points: np.ndarray) -> np.ndarray:
 def _precisions(expr: Expr, objective: Objective, total: float, sample: int) -> np.ndarray:
     """|θ_i|·√I_ii, with the observed information from second differences with steps that change χ² by about a tenth."""
     values, variance = np.array([node.value for node in parameters(expr)]), objective.variance(total)
-    if (rows := len(objective.data)) > sample and np.ndim(objective.noise) < 2:
+    if (rows := len(objective.data)) > sample and np.ndim(objective.data.sigma) < 2:
         objective = objective.on_rows(np.random.default_rng(0).integers(rows, size=sample))
         total = float(objective.total(evaluate(expr, objective.data.columns)))
         variance *= sample / rows

@@ -2,43 +2,37 @@
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._core.checks import numbers, require_between
-from .._core.data import Dataset, columns_for
-from .._core.derivatives import jacobian
+from .._core.data import columns_for
 from .._core.expression import Expr, columns_used, evaluate, listing_order, parameters
 from .._core.names import Variables
 from .._core.printer import node_count, to_text
+from .._core.rounding import root_mean_square
+from .._noise.base import Forecast, Gaussian, Interval, Noise
 from .description import Language, describe
 from .diagnostics import Diagnostics, diagnose
-from .objective import Objective
-from .records import Reported, Scores
-from .uncertainty import Uncertainty, uncertainty_of
+from .records import Parts
+from .uncertainty import Uncertainty, curve_errors, loosened, uncertainty_of
 
-
-class Interval(NamedTuple):
-    lower: np.ndarray
-    upper: np.ndarray
+_LISTED_WILD = 12  # rows
 
 
 class Fitted:
     """A formula with fitted parameters, and the data that it was fitted to."""
 
-    def __init__(
-        self,
-        expression: Expr,
-        data: Dataset,
-        status: str,
-        scores: Scores = Scores(),  # noqa: B008
-        uncertainty: Uncertainty | None = None,
-        reported: Reported | None = None,
-    ) -> None:
-        """Made by the fitting functions. Scores and uncertainty that are left out follow from least squares."""
-        self._expression, self._data, self._scores, self._reported = expression, data, scores, reported
-        self._given_uncertainty, self.status = uncertainty, status
+    # For pickles of releases that had neither.
+    _noise: Noise = Gaussian()
+    _rounded = False
+
+    def __init__(self, parts: Parts) -> None:
+        """Made by the fitting functions."""
+        self._expression, self._data, self.status = parts.expression, parts.data, parts.status
+        self._scores, self._given_uncertainty = parts.scores, parts.uncertainty
+        self._reported, self._noise, self._rounded = parts.reported, parts.noise, parts.rounded
 
     # The formula
 
@@ -99,34 +93,44 @@ class Fitted:
         """The sum of squared residuals; χ² if sigma was given."""
         return self._data.sse(self.fitted)
 
-    @property
+    @cached_property
     def loss(self) -> float:
-        """What was minimised: `sse`, unless another loss was chosen."""
-        return self.sse if self._scores.loss is None else self._scores.loss
+        """What was minimised: `sse` under least squares, and −2 log likelihood where the noise has a fitted shape."""
+        return self._noise.minimised(self._data, self.fitted) if self._scores.loss is None else self._scores.loss
 
     @property
     def r_squared(self) -> float:
         """1 − SSE / (the SSE of the best constant)."""
         ones, y = self._data.whiten(np.ones(len(self._data))), self._data.whiten(self._data.y)
-        total = float(np.sum((y - ones * (ones @ y) / (ones @ ones)) ** 2))
-        return 1 - self.sse / total if np.ptp(self._data.y) > 0 and total > 0 else math.nan
+        ones /= np.abs(ones).max()
+        spread = root_mean_square(y - ones * (ones @ y) / (ones @ ones))
+        misfit = root_mean_square(self._data.residuals(self.fitted))
+        return 1 - (misfit / spread) * (misfit / spread) if np.ptp(self._data.y) > 0 and spread > 0 else math.nan
+
+    @property
+    def noise(self) -> str:
+        """The noise model in words, with its fitted parameters and any wild rows."""
+        words, wild = self._noise.words(self._data, self.fitted, self.rank), self.wild_rows.tolist()
+        listed = ", ".join(map(str, wild[:_LISTED_WILD])) + f", … ({len(wild)} in all)" * (len(wild) > _LISTED_WILD)
+        return f"{words}; wild rows: {listed}" if wild else words
+
+    @property
+    def wild_rows(self) -> np.ndarray:
+        """The positions, from 0 among the rows that were passed, of those that the noise model sets aside."""
+        return self._data.row_numbers[self._noise.wild_rows(self._data, self.fitted)]
 
     @property
     def log_likelihood(self) -> float:
-        """Under Gaussian noise, whose variance is estimated unless sigma was given."""
-        rows, sigma = len(self._data), self._data.sigma
-        scales = 0.0 if sigma is None else np.log(sigma if sigma.ndim == 1 else np.diag(sigma)).sum()
-        with np.errstate(divide="ignore"):
-            misfit = self.sse if self._data.noise_is_known else rows * (np.log(self.sse / rows) + 1)
-        return float(-(misfit + rows * math.log(math.tau)) / 2 - scales)
+        """Under the model's `noise`."""
+        return self._noise.log_likelihood(self._data, self.fitted)
 
     @property
     def aic(self) -> float:
-        return 2 * self.rank - 2 * self.log_likelihood
+        return 2 * (self.rank + self._noise.extra_params) - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
-        return self.rank * math.log(len(self._data)) - 2 * self.log_likelihood
+        return (self.rank + self._noise.extra_params) * math.log(len(self._data)) - 2 * self.log_likelihood
 
     @property
     def complexity(self) -> float:
@@ -136,28 +140,56 @@ class Fitted:
     @cached_property
     def description_length(self) -> float:
         """In nats; see docs/method.md."""
-        given = self._scores.description_length
-        return describe(self._expression, Objective(self._data), Language()).length if given is None else given
+        if self._scores.description_length is not None:
+            return self._scores.description_length
+        return describe(self._expression, self._noise.objective(self._data, self.fitted), Language()).length
+
+    @property
+    def score_parts(self) -> dict[str, float]:
+        """The terms of `score`, by name."""
+        return dict(self._scores.score_parts or {"description length": self.description_length})
+
+    @property
+    def score(self) -> float:
+        """What a search ranked by; less is better. A model that no search ranked gives its description length."""
+        return sum(self.score_parts.values())
+
+    @property
+    def _standardised(self) -> np.ndarray:
+        return self._noise.standardised(self._data, self.fitted)
 
     def diagnostics(self) -> Diagnostics:
-        """Tests of whether the residuals are Gaussian, independent and of constant variance."""
-        exact = self.sse <= Objective(self._data).floor
-        return diagnose(self._data.whiten(self.residuals) * (not exact), self._data.columns)
+        """Tests of whether the residuals, as the noise model sees them, are Gaussian, independent and of one size.
+        Wild rows are left out."""
+        data, fitted = self._data, self.fitted
+        tame = np.delete(np.arange(len(data)), self._noise.wild_rows(data, fitted))
+        return diagnose(self._standardised[tame] * (not data.is_matched_by(fitted)), data.columns[:, tame])
 
     # Uncertainty
 
     @cached_property
+    def _loosened(self) -> Expr:
+        return loosened(self._expression, self._data) if self._rounded else self._expression
+
+    @cached_property
     def _uncertainty(self) -> Uncertainty:
-        return self._given_uncertainty or uncertainty_of(self._expression, Objective(self._data))
+        """Of the loosened formula's parameters."""
+        return self._given_uncertainty or uncertainty_of(self._loosened, self._data, self._noise)
+
+    @cached_property
+    def _places(self) -> list[int]:
+        """Of `params` among those."""
+        names = [leaf.name for leaf in parameters(self._loosened)]
+        return [names.index(name) for name in self.param_names] if self._rounded else self._order
 
     @property
     def _root(self) -> np.ndarray:
-        return (self._reported or self._uncertainty).root[self._order]
+        return (self._reported or self._uncertainty).root[self._places]
 
     @property
     def rank(self) -> int:
         """How many independent parameters the data determine."""
-        return self._uncertainty.rank
+        return self._uncertainty.rank - len(self._uncertainty.root) + len(self._order)
 
     @property
     def condition_number(self) -> float:
@@ -166,35 +198,39 @@ class Fitted:
 
     @property
     def covariance(self) -> np.ndarray:
-        return self._root @ self._root.T
+        """Infinite in the row and column of a parameter that the data leave open."""
+        vague = self._uncertainty.undetermined[self._places]
+        return np.where(vague | vague[:, None], np.inf, self._root @ self._root.T)
 
     @property
     def stderr(self) -> np.ndarray:
         """Zero for a fixed parameter, and infinite for one that the data leave open."""
-        return np.where(
-            self._uncertainty.undetermined[self._order], np.inf, np.hypot.reduce(self._root, axis=1, initial=0)
-        )
+        errors = np.hypot.reduce(self._root, axis=1, initial=0)
+        return np.where(self._uncertainty.undetermined[self._places], np.inf, errors)
 
     def param_intervals(self, level: float = 0.95) -> Interval:
-        return self._interval(self.params, self.stderr, level)
+        width = self.stderr * self._quantile(level)
+        return Interval(self.params - width, self.params + width)
 
     def confidence_interval(self, X: Any, level: float = 0.95) -> Interval:
         """For the curve itself at X, to first order in the parameters."""
-        return self._interval(self.predict(X), self._curve_error(X), level)
+        return self._noise.band(self._forecast(X, level))
 
-    def prediction_interval(self, X: Any, level: float = 0.95, sigma: Any = None) -> Interval:
-        """For a new observation at X. A fit with sigma or weights needs the new rows' `sigma` too."""
-        if sigma is None and self._data.sigma is not None:
-            raise ValueError("this model was fitted with sigma or weights: pass the sigma of the new rows")
-        noise = self._uncertainty.noise if sigma is None else numbers(sigma, "sigma")
-        return self._interval(self.predict(X), np.hypot(self._curve_error(X), noise), level)
+    def prediction_interval(self, X: Any, level: float = 0.95, sigma: Any = None, trials: Any = None) -> Interval:
+        """For a new observation at X. A fit with sigma or weights needs the new rows' `sigma` too, and one with
+        unequal trials their `trials`."""
+        given = {
+            name: numbers(value, name) for name, value in (("sigma", sigma), ("trials", trials)) if value is not None
+        }
+        new = self._forecast(X, level)._replace(sigma=given.get("sigma"), trials=given.get("trials"))
+        return self._noise.scatter(self._data, self.fitted, new)
 
-    def _curve_error(self, X: Any) -> np.ndarray:
-        return np.hypot.reduce(self._uncertainty.root.T @ jacobian(self._expression, self._columns(X)), initial=0)
+    def _forecast(self, X: Any, level: float) -> Forecast:
+        errors = curve_errors(self._loosened, self._uncertainty, self._columns(X), self._data)
+        return Forecast(self.predict(X), errors, level, self._quantile(level), self._uncertainty.rank)
 
-    def _interval(self, centre: np.ndarray, error: np.ndarray, level: float) -> Interval:
+    def _quantile(self, level: float) -> float:
         from scipy.special import ndtri, stdtrit  # slow to import
 
-        tail = (1 + require_between(level, "level", 0, 1)) / 2
-        width = error * (ndtri(tail) if self._data.noise_is_known else stdtrit(len(self._data) - self.rank, tail))
-        return Interval(centre - width, centre + width)
+        tail, spare = (1 + require_between(level, "level", 0, 1)) / 2, len(self._data) - self._uncertainty.rank
+        return float(ndtri(tail) if self._noise.is_known(self._data) else stdtrit(spare, tail))

@@ -1,19 +1,15 @@
 """The model that every route returns: a fitted formula, and the ways to show it and take it away."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
-import jax.numpy as jnp
-
-from .._core.arrays import as_floats
-from .._core.data import keys_in
-from .._core.expression import Expr, columns_used, listing_order, parameters, trace
 from .._core.printer import to_text
 from .._io.documents import write_document
 from . import exports, plots, records, reports
 from .fitted import Fitted
+from .pure import centred_polynomial, pure_function
 
 
 class Model(Fitted):
@@ -22,7 +18,10 @@ class Model(Fitted):
     @cached_property
     def function(self) -> Callable[[Any, Any], Any]:
         """A pure `f(params, X)` for `jit`, `vmap` and `grad`. It computes in its arguments' dtype."""
-        return partial(_pure_function, self._parametrised, tuple(self._data.variables.items()))
+        variables = tuple(self._data.variables.items())
+        if self._reported:
+            return partial(centred_polynomial, self._expression, self._reported.expression, variables)
+        return partial(pure_function, self._expression, variables)
 
     def summary(self) -> reports.Report:
         """The formula, the parameters with their errors, the quality of the fit and the residual diagnostics."""
@@ -67,25 +66,4 @@ class Model(Fitted):
     def _record(self) -> dict[str, Any]:
         scores = self._scores._replace(complexity=self.complexity)
         parts = self._expression, self._data, self.status, scores, self._given_uncertainty, self._reported
-        return records.of_model(*parts) | {"sse": self.sse}
-
-
-def _pure_function(expr: Expr, variables: tuple[tuple[str, Hashable], ...], params: Any, X: Any) -> Any:
-    names = [node.name for node in parameters(expr)]
-    if not isinstance(params, dict):
-        listed = [names[i] for i in listing_order(names)]
-        if len(params) != len(names):
-            raise ValueError(f"params must hold {len(names)} value(s) ({', '.join(listed)}), not {len(params)}")
-        params = dict(zip(listed, params, strict=True))
-    if hasattr(X, "keys"):
-        keys = keys_in(X, dict(variables), columns_used(expr)) or {0: next(iter(X))}
-        columns = {i: jnp.asarray(getattr(X[key], "values", X[key])) for i, key in keys.items()}
-    else:
-        X = jnp.asarray(X)
-        single = len(variables) == 1 and X.ndim < 2
-        if not single and X.shape[-1:] != (len(variables),):
-            raise ValueError(f"X must have {len(variables)} column(s), but has shape {X.shape}")
-        columns = {i: X if single else X[..., i] for i in range(len(variables))}
-    arrays = as_floats(*columns.values(), *(params[name] for name in names))
-    result = trace(expr, dict(zip(columns, arrays, strict=False)), arrays[len(columns) :])
-    return jnp.broadcast_to(jnp.asarray(result, arrays[0].dtype), arrays[0].shape)
+        return records.of_model(records.Parts(*parts, self._noise, self._rounded)) | {"sse": self.sse}

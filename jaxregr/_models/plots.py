@@ -48,6 +48,8 @@ def fits(models: Sequence[Fitted], level: float | None, ax: Any) -> Any:
     if data.noise_is_known and data.sigma is not None and data.sigma.ndim == 1:
         ax.errorbar(x, data.y, data.sigma, fmt="none", ecolor="0.75", linewidth=1, zorder=1)
     _scatter(ax, x, data.y, color="0.4")
+    if len(wild := models[0]._noise.wild_rows(data, models[0].fitted)):
+        ax.scatter(x[wild], data.y[wild], s=60, facecolors="none", edgecolors="tab:red", label="wild rows", zorder=2)
     ax.set(xlabel=_literal(models[0]._labels[0]), ylabel="y", ylim=ax.get_ylim())
     for model in models:
         (line,) = ax.plot(grid, evaluate(model._expression, grid[None]), label=_label(model), zorder=3)
@@ -63,10 +65,11 @@ def residuals(models: Sequence[Fitted], ax: Any) -> Any:
     single = len(data.columns) == 1
     for model in models:
         along = model._data.columns[0] if single else model.fitted
-        _scatter(ax, along, model._data.whiten(model.residuals), label=_label(model))
+        _scatter(ax, along, model._standardised, label=_label(model))
     ax.axhline(0, color="0.6", linewidth=1, zorder=1)
     ax.set_xlabel(_literal(models[0]._labels[0]) if single else "predicted")
-    ax.set_ylabel("residual" if data.sigma is None else "residual / sigma")
+    plain = models[0]._noise.is_least_squares
+    ax.set_ylabel("standardised residual" if not plain else "residual" if data.sigma is None else "residual / sigma")
     return _legend(ax)
 
 

@@ -1,5 +1,6 @@
 """A model's parts as JSON values and back. Formulas are stored as text, and read by the parser that never runs it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +12,14 @@ from .._core.names import usable_name
 from .._core.operators import CALLABLE, Operator
 from .._core.parser import parse
 from .._core.printer import to_text
+from .._io.documents import packed, unpacked
+from .._noise.base import Gaussian, Noise
+from .._noise.discrete import Counts
+from .._noise.records import of_noise, to_noise
+from .._noise.user import Unnamed
 from .uncertainty import Uncertainty
+
+_ARRAYS = ("columns", "y", "sigma", "trials", "positions")
 
 
 class Scores(NamedTuple):
@@ -20,6 +28,7 @@ class Scores(NamedTuple):
     complexity: float | None = None
     description_length: float | None = None
     loss: float | None = None
+    score_parts: dict[str, float] | None = None
 
 
 class Reported(NamedTuple):
@@ -27,6 +36,19 @@ class Reported(NamedTuple):
 
     expression: Expr
     root: np.ndarray
+
+
+class Parts(NamedTuple):
+    """All that makes a model. Scores and uncertainty that are left out follow from the rest."""
+
+    expression: Expr
+    data: Dataset
+    status: str
+    scores: Scores = Scores()
+    uncertainty: Uncertainty | None = None
+    reported: Reported | None = None
+    noise: Noise = Gaussian()
+    rounded: bool = False  # its constants may have been fitted and then rounded, so they count in its uncertainty
 
 
 def of_data(data: Dataset) -> dict[str, Any]:
@@ -38,18 +60,17 @@ def of_data(data: Dataset) -> dict[str, Any]:
         "variables": dict(zip(data.names, keys, strict=True)),
         "layout": data.layout,
         "relative": data.relative,
-        "columns": data.columns,
-        "y": data.y,
-        "sigma": data.sigma,
-    }
+    } | {name: packed(getattr(data, name)) for name in _ARRAYS}
 
 
 def to_data(record: dict[str, Any]) -> Dataset:
-    columns, y = np.array(record["columns"], float), np.array(record["y"], float)
+    columns, y, sigma, trials, positions = (unpacked(record.get(name)) for name in _ARRAYS)
     if columns.shape != (len(record["variables"]), len(y)) or not all(map(usable_name, record["variables"])):
         raise ValueError("its data do not match its variables")
-    sigma = None if record["sigma"] is None else np.array(record["sigma"], float)
-    return Dataset(columns, y, sigma, dict(record["variables"]), record["layout"], record["relative"])
+    positions = None if positions is None else positions.astype(int)
+    return Dataset(
+        columns, y, sigma, dict(record["variables"]), record["layout"], record["relative"], trials, positions
+    )
 
 
 def _of_expression(expr: Expr) -> dict[str, Any]:
@@ -61,9 +82,8 @@ def _to_expression(record: dict[str, Any], names: list[str], functions: Mapping[
     return map_parameters(template, lambda _, leaf: parameter(float(record["params"][leaf.name]), leaf.name))
 
 
-def of_model(
-    expr: Expr, data: Dataset, status: str, scores: Scores, uncertainty: Uncertainty | None, reported: Reported | None
-) -> dict[str, Any]:
+def of_model(parts: Parts) -> dict[str, Any]:
+    expr, data, status, scores, uncertainty, reported, noise, rounded = parts
     if status == "invalid":
         raise ValueError("an invalid model has no fit to save")
     custom = {op.name: op for op in custom_operators(expr)}
@@ -77,11 +97,12 @@ def of_model(
         "primitives": list(custom),
         "uncertainty": uncertainty and {key: np.asarray(value) for key, value in uncertainty._asdict().items()},
         "reported": reported and _of_expression(reported.expression) | {"root": reported.root},
+        "noise": of_noise(noise),
+        "rounded": rounded,
     }
 
 
-def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operator]) -> tuple[Any, ...]:
-    """The arguments of `Model`."""
+def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operator]) -> Parts:
     if missing := [name for name in record["primitives"] if name not in custom]:
         raise ValueError(
             f"it uses the custom function {missing[0]!r}: pass that primitive in load(path, primitives=[...])"
@@ -99,4 +120,16 @@ def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operato
     if reported:
         reported = Reported(_to_expression(reported, data.names, functions), np.array(reported["root"], float))
     scores = (float(value) if isinstance(value, str) else value for value in map(record.get, Scores._fields))
-    return expr, data, str(record["status"]), Scores(*scores), uncertainty, reported
+    parts = Parts(expr, data, str(record["status"]), Scores(*scores), uncertainty, reported)
+    if "noise" not in record:
+        return parts._replace(noise=_noise_in_format_1(parts))
+    return parts._replace(noise=to_noise(record["noise"]), rounded=bool(record["rounded"]))
+
+
+def _noise_in_format_1(parts: Parts) -> Noise:
+    """It kept the value of any loss but the squared, and not its name."""
+    loss, data = parts.scores.loss, parts.data
+    if loss is None or parts.uncertainty is None:
+        return Gaussian()
+    is_poisson = math.isclose(loss, Counts().minimised(data, evaluate(parts.expression, data.columns)), rel_tol=1e-9)
+    return Counts() if is_poisson else Unnamed(parts.uncertainty.noise)

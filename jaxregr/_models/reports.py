@@ -45,6 +45,7 @@ def summary(model: Fitted) -> Report:
     parts = (
         f"y = {model.template}",
         parameter_table(model),
+        f"Noise: {model.noise}.",
         Table([fit]),
         Table([_quality(model)]),
         Table([_assumptions(model)]),

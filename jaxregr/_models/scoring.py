@@ -1,36 +1,37 @@
-"""Makes a `Model` of a fit that was not plain least squares, working out now what it could not work out later."""
-
-from typing import Any
+"""Makes a `Model` of a fit, working out now what it could not work out later."""
 
 import numpy as np
 
+from .._core.data import Dataset
 from .._core.expression import Expr, evaluate
-from .._fitting.losses import squared
 from .._fitting.solution import Status
+from .._noise.base import Noise
+from .._noise.user import OwnLoss, Unnamed
 from .description import Language, describe
 from .model import Model
-from .objective import Objective
-from .records import Scores
+from .records import Parts, Scores
 from .uncertainty import uncertainty_of
 
 
 def scored_model(
-    expr: Expr, objective: Objective, status: Status, scores: Scores | None = None, free: Any = None
+    expr: Expr,
+    data: Dataset,
+    noise: Noise,
+    status: Status,
+    scores: Scores = Scores(),  # noqa: B008
+    free: np.ndarray | None = None,
+    rounded: bool = False,
 ) -> Model:
-    """`free` marks the parameters that were fitted, if some were not."""
-    scores, plain = scores or Scores(), objective.loss is squared
+    """`free` marks the parameters that were fitted, if some were not. A search may have `rounded` its constants."""
     if status == Status.INVALID:
-        return Model(expr, objective.data, status.label, scores._replace(description_length=np.inf))
-    if not plain:
-        length = (
-            describe(expr, objective, Language()).length
-            if scores.description_length is None
-            else scores.description_length
-        )
-        scores = scores._replace(
-            description_length=length, loss=float(objective.total(evaluate(expr, objective.data.columns)))
-        )
-    uncertainty = (
-        None if plain and free is None else uncertainty_of(expr, objective, slice(None) if free is None else free)
-    )
-    return Model(expr, objective.data, status.label, scores, uncertainty)
+        return Model(Parts(expr, data, status.label, scores._replace(description_length=np.inf)))
+    parts = Parts(expr, data, status.label, scores, noise=noise, rounded=rounded)
+    if free is not None or isinstance(noise, OwnLoss):
+        uncertainty = uncertainty_of(expr, data, noise, slice(None) if free is None else free)
+        parts = parts._replace(uncertainty=uncertainty, rounded=False)
+    if isinstance(noise, OwnLoss):  # which a file cannot hold
+        objective, length = noise.objective(data), scores.description_length
+        length = describe(expr, objective, Language()).length if length is None else length
+        scores = scores._replace(description_length=length, loss=float(objective.total(evaluate(expr, data.columns))))
+        parts = parts._replace(scores=scores, noise=Unnamed())
+    return Model(parts)

@@ -1,17 +1,19 @@
 """The covariance of fitted parameters, from the Jacobian's triangle."""
 
-from typing import Any, NamedTuple
+import itertools
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from .._core.data import Dataset
 from .._core.derivatives import jacobian
-from .._core.expression import Expr, evaluate
+from .._core.expression import Expr, call, evaluate, map_leaves, nodes, parameter, parameters
+from .._core.operators import CONSTANT, MUL
 from .._fitting.host import host_triangle, power_of_two_sizes
-from .._fitting.losses import ROBUST, absolute, reweighted, robust_scale, squared
 from .._fitting.pseudo_inverse import pseudo_inverse, rank_cutoff
-from .objective import Objective
+from .._noise.base import Noise
+
+_SAMPLE_ROWS = 2048
 
 
 class Uncertainty(NamedTuple):
@@ -19,7 +21,7 @@ class Uncertainty(NamedTuple):
     undetermined: np.ndarray  # parameters that others can stand in for
     rank: int
     condition: float  # of the Jacobian, with its columns at one size
-    noise: float  # the standard deviation of y, as a multiple of sigma if there is one
+    noise: float  # what the errors were scaled by: under least squares, the standard deviation of y over sigma
 
 
 def invert(upper: np.ndarray, sizes: np.ndarray, rows: int) -> Uncertainty:
@@ -29,29 +31,66 @@ def invert(upper: np.ndarray, sizes: np.ndarray, rows: int) -> Uncertainty:
     return Uncertainty(found.inverse, found.undetermined, int(found.rank), condition, 1.0)
 
 
-def residual_noise(total: float, objective: Objective, rank: int) -> float:
-    spare = len(objective.data) - rank
-    return 1.0 if objective.noise_is_known else float(np.sqrt(total / spare)) if spare > 0 else np.nan
-
-
-def uncertainty_of(expr: Expr, objective: Objective, free: Any = slice(None)) -> Uncertainty:
+def uncertainty_of(expr: Expr, data: Dataset, noise: Noise, free: np.ndarray | slice = slice(None)) -> Uncertainty:
     """Of the `free` parameters; the others have none."""
-    data, loss = objective.data, objective.loss
     prediction, slopes = evaluate(expr, data.columns), jacobian(expr, data.columns)
-    weighted = data.whiten(slopes[free].T).T
-    if loss is not squared and loss not in ROBUST:
-        with jax.enable_x64(True):
-            weighted = weighted * np.asarray(
-                reweighted(loss, *map(jnp.asarray, (data.whiten(data.y), data.whiten(prediction))))[1]
-            )
-    root, undetermined = np.zeros((len(slopes), len(weighted))), np.zeros(len(slopes), bool)
-    found = Uncertainty(root, undetermined, 0, 1.0, 1.0)
-    if len(weighted):
-        sizes = power_of_two_sizes(weighted)
-        found = invert(host_triangle(weighted / sizes[:, None]), sizes, len(data))
-        root[free], undetermined[free] = found.root / sizes[:, None], found.undetermined
-    noise, efficiency = residual_noise(float(objective.total(prediction)), objective, found.rank), 1.0
-    if loss in ROBUST:
-        noise = 1.0 if data.noise_is_known else robust_scale(data.y - prediction)
-        efficiency = 2 / np.pi if loss is absolute else 0.95
-    return Uncertainty(root * noise / np.sqrt(efficiency), undetermined, found.rank, found.condition, noise)
+    count = len(slopes[free])
+    information = noise.information(data, prediction, count)
+    root, undetermined = np.zeros((len(slopes), count)), np.zeros(len(slopes), bool)
+    if not count:
+        return Uncertainty(root, undetermined, 0, 1.0, information.scale)
+    weighted = information.rows.whiten(slopes[free].T).T
+    sizes = power_of_two_sizes(weighted)
+    weighted = weighted / sizes[:, None]
+    found = invert(host_triangle(weighted), sizes, len(data))
+    own = found.root
+    if information.spread is not None:
+        own = own @ own.T @ host_triangle(weighted * information.spread).T
+    scale = (information if found.rank == count else noise.information(data, prediction, found.rank)).scale
+    root[free], undetermined[free] = own * (scale / sizes[:, None]), found.undetermined
+    return Uncertainty(root, undetermined, found.rank, found.condition, scale)
+
+
+def curve_errors(expr: Expr, uncertainty: Uncertainty, columns: np.ndarray, data: Dataset) -> np.ndarray:
+    """Of the predictions for new rows. They are infinite where they depend on what the data leave open."""
+    slopes, vague = jacobian(expr, columns), uncertainty.undetermined
+    errors = np.hypot.reduce(uncertainty.root.T @ slopes, initial=0)
+    if vague.any():
+        seen = jacobian(expr, data.columns)[vague]
+        sizes = power_of_two_sizes(seen)[:, None]
+        _, singular, directions = np.linalg.svd(host_triangle(seen / sizes))
+        null, new = directions[singular <= rank_cutoff(*seen.T.shape, float) * singular[0]], slopes[vague] / sizes
+        errors[np.linalg.norm(null @ new, axis=0) > 1e-7 * np.linalg.norm(new, axis=0)] = np.inf
+    return errors
+
+
+def loosened(expr: Expr, data: Dataset) -> Expr:
+    """With a parameter for each number that a search may have rounded: its constants, and a factor on the whole. Only
+    those that the data could tell from the other parameters are freed, and only while rows are left over."""
+    sample, freed = data.sample(_SAMPLE_ROWS), set[int]()
+
+    def with_freed(chosen: set[int]) -> Expr:
+        numbers = itertools.count(1)
+
+        def visit(leaf: Expr) -> Expr:
+            is_chosen = leaf.op is CONSTANT and (number := next(numbers)) in chosen
+            return parameter(leaf.value, f"rounded {number}") if is_chosen else leaf
+
+        inner = map_leaves(expr, visit)
+        return call(MUL, inner, parameter(1.0, "rounded 0")) if 0 in chosen else inner
+
+    def rank(form: Expr) -> int:
+        slopes = jacobian(form, sample.columns)
+        return int(np.linalg.matrix_rank(slopes / power_of_two_sizes(slopes)[:, None], rtol=1e-9)) if len(slopes) else 0
+
+    def is_defined(form: Expr) -> bool:
+        """A whole exponent of a negative base is not a rounded one."""
+        nudged = [leaf.value * (1 + 1e-9 * leaf.name.startswith("rounded")) for leaf in parameters(form)]
+        return bool(np.isfinite(evaluate(form, sample.columns, nudged)).all())
+
+    known = rank(expr)
+    for number in range(1 + sum(node.op is CONSTANT for node in nodes(expr))):
+        trial = with_freed(freed | {number})
+        if known + 2 < len(data) and is_defined(trial) and rank(trial) > known:
+            freed, known = freed | {number}, known + 1
+    return with_freed(freed)

@@ -10,12 +10,20 @@ from .._core.expression import Expr, evaluate, variable
 from .._core.printer import to_text
 from .._core.simplify import simplify
 from .._fitting.engine import spread_order
+from .._noise.objective import Objective
 from .._terms.forms import Forms
 from .._terms.subsets import MAX_ROWS, MAX_TERMS, Regression
 
 
 def find_basis(
-    X: Any, y: Any, n_terms: int, intercept: bool = True, *, sigma: Any = None, dropna: bool = False
+    X: Any,
+    y: Any,
+    n_terms: int,
+    intercept: bool = True,
+    *,
+    sigma: Any = None,
+    weights: Any = None,
+    dropna: bool = False,
 ) -> list[str]:
     """The `n_terms` parameter-free terms whose weighted sum best explains y, after "1" if there is an `intercept`.
 
@@ -25,7 +33,7 @@ def find_basis(
     >>> find_basis(x, 2 + 3 * x**2 - np.sin(x), 2)
     ['1', 'x**2', 'sin(x)']
     """
-    data = prepare(X, y, sigma, dropna)
+    data = prepare(X, y, sigma, dropna, weights=weights)
     if not require_count(n_terms, "n_terms") <= min(MAX_TERMS, len(data) - 3):
         raise ValueError(f"n_terms must be at most {MAX_TERMS}, and 3 fewer than the {len(data)} rows; got {n_terms}")
     sample = data.rows(spread_order(data.columns, data.y)[:MAX_ROWS])
@@ -46,5 +54,5 @@ def find_basis(
     bases = [[simplify(regression.term(index)) for index in subset] for subset in finalists]
     errors = np.array(list(map(misfit, bases)))
     # They are ranked by simplicity too, so the first whose error is as good as the best, within noise, is taken.
-    good = errors <= errors.min() * (1 + 8 / len(data)) + len(data) * (data.rounding * weights.max()) ** 2
+    good = errors <= errors.min() * (1 + 8 / len(data)) + Objective(data).floor
     return ["1"] * bool(intercept) + [to_text(term) for term in bases[int(np.argmax(good))]]

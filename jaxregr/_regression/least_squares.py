@@ -7,8 +7,8 @@ import numpy as np
 
 from .._core.data import Dataset
 from .._fitting.host import host_triangle, power_of_two_sizes, row_blocks
-from .._models.objective import Objective
-from .._models.uncertainty import Uncertainty, invert, residual_noise
+from .._models.uncertainty import Uncertainty, invert
+from .._noise.base import unbiased
 from .extended import Extended, add, multiply, total
 
 # Refining a large problem takes longer than solving it, and gains little when it is this well conditioned.
@@ -60,7 +60,7 @@ def _solve(columns: list[Extended], responses: list[Dataset], refine: bool) -> l
         params, misfit = Extended(found.root @ upper[:n, j], np.zeros(n)), np.sum(upper[n:, j] ** 2)
         if refine:
             params, misfit = _refined(design, both.at(j), params, root)
-        noise = 1.0 if data.noise_is_known else residual_noise(misfit, Objective(data), found.rank) * sizes[j]
+        noise = 1.0 if data.noise_is_known else np.sqrt(misfit / rows) * unbiased(rows, found.rank) * sizes[j]
         scale = sizes[j] / sizes[:n]
         uncertainty = found._replace(root=root * (noise / sizes[:n, None]), noise=float(noise))
         fits.append(LinearFit(Extended(params.high * scale, params.low * scale), uncertainty))

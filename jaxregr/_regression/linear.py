@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -13,10 +12,10 @@ from .._core.checks import numbers, require_count, require_finite
 from .._core.data import Dataset, prepare
 from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable
 from .._core.operators import MUL, POW, SUB
-from .._core.parser import parse
+from .._core.parser import parse, unused_by
 from .._fitting.solution import Status
 from .._models.model import Model
-from .._models.records import Reported
+from .._models.records import Parts, Reported
 from .callables import expression_of
 from .extended import Extended, evaluate_terms
 from .least_squares import LinearFit, solve
@@ -53,7 +52,7 @@ def fit_basis(
     """
     if isinstance(basis, str) or callable(basis) or not len(basis := list(basis)):
         raise TypeError("basis must be a list of one or more formulas or JAX functions")
-    responses = _responses(X, y, sigma, weights, dropna)
+    responses = _responses(X, y, sigma, weights, dropna, unused_by(basis))
     data, terms, labels = responses[0], [], []
     for i, entry in enumerate(basis):
         name = getattr(entry, "__name__", "<lambda>").replace("<lambda>", f"basis{i}")
@@ -115,28 +114,20 @@ def _polynomial(plain: list[Expr], centred: list[Expr], centre: float, fit: Line
     stable = _weighted_sum(centred, names, fit.params.high, data)
     cancellation = np.polyval(np.abs(np.array(exact[::-1], float)), np.abs(data.columns).max())
     if cancellation < 1e4 * np.abs(data.y).max():
-        return Model(
-            expanded.expression, data, Status.CONVERGED.label, uncertainty=fit.uncertainty._replace(root=expanded.root)
-        )
-    return Model(stable, data, Status.CONVERGED.label, uncertainty=fit.uncertainty, reported=expanded)
+        uncertainty = fit.uncertainty._replace(root=expanded.root)
+        return Model(Parts(expanded.expression, data, Status.CONVERGED.label, uncertainty=uncertainty))
+    return Model(Parts(stable, data, Status.CONVERGED.label, uncertainty=fit.uncertainty, reported=expanded))
 
 
-def _responses(X: Any, y: Any, sigma: Any, weights: Any, dropna: bool) -> list[Dataset]:
-    if weights is not None:
-        if sigma is not None:
-            raise ValueError("give sigma or weights, not both")
-        weights = numbers(weights, "weights")
-        if len(bad := np.flatnonzero(weights <= 0)):
-            raise ValueError(f"weights must be positive, but is {weights.flat[bad[0]]} at row {bad[0]}")
-        sigma = weights**-0.5
+def _responses(
+    X: Any, y: Any, sigma: Any, weights: Any, dropna: bool, ignorable: Callable[[str], bool] = lambda name: False
+) -> list[Dataset]:
     several = np.ndim(y) == 2 and np.shape(y)[1] > 1
     table = numbers(y, "y") if several else None
     if table is not None and dropna:
         table[~np.isfinite(table).all(axis=1)] = np.nan
     columns = [y] if table is None else list(table.T)
-    return [
-        replace(prepare(X, column, sigma, dropna, covariance=True), relative=weights is not None) for column in columns
-    ]
+    return [prepare(X, column, sigma, dropna, True, weights, ignorable=ignorable) for column in columns]
 
 
 def _numbered(count: int) -> list[str]:
@@ -168,14 +159,13 @@ def _models(terms: list[Expr], names: list[str], fits: list[LinearFit], response
         cause = (
             "there are fewer rows than parameters"
             if len(responses[0]) < len(terms)
-            else "some columns are zero or depend on others"
+            else "some columns are zero or depend on others, to rounding"
         )
-        warnings.warn(
-            f"the rank is {rank}, not {len(terms)}: {cause}. This is the minimum-norm solution", RuntimeWarning, 3
-        )
+        solution = "Many solutions fit alike, and this is the least in norm that rounding allows"
+        warnings.warn(f"the rank is {rank}, not {len(terms)}: {cause}. {solution}", RuntimeWarning, 3)
     status = (Status.RANK_DEFICIENT if rank < len(terms) else Status.CONVERGED).label
     models = [
-        Model(_weighted_sum(terms, names, fit.params.high, data), data, status, uncertainty=fit.uncertainty)
+        Model(Parts(_weighted_sum(terms, names, fit.params.high, data), data, status, uncertainty=fit.uncertainty))
         for fit, data in zip(fits, responses, strict=True)
     ]
     return models if len(models) > 1 else models[0]

@@ -1,24 +1,31 @@
 """`fit_many`: a list of formulas through the batched kernel."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, overload
 
 import numpy as np
 
 from .._core.checks import require_count
-from .._core.data import prepare
-from .._core.expression import with_values
+from .._core.data import Dataset, prepare
+from .._core.expression import evaluate, parameters, with_values
+from .._core.parser import unused_by
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
 from .._fitting.engine import Effort, Fitter, best_per_owner, drawn_jobs
 from .._fitting.first_order import FIRST_ORDER_ITERATIONS, GAUSS_NEWTON, resolve_optimizers
 from .._fitting.kernel import Jobs
-from .._fitting.losses import Loss, squared
 from .._fitting.solution import Solution, Status
+from .._fitting.user_loss import LossFunction
 from .._models.model import Model
-from .._models.objective import Objective
+from .._models.records import Scores
 from .._models.scoring import scored_model
+from .._noise.base import Noise
+from .._noise.choice import AUTO, noise_named
+from .._noise.objective import Objective
+from .multistart import nudged
 from .named import written_out
+from .with_noise import polished, with_its_noise
 
 _BATCH = 65_536  # formulas at a time, which bounds the memory for their programs
 _SCREENING_ROWS = 128
@@ -27,8 +34,10 @@ _SCREENING_ROWS = 128
 class Fits(Sequence[Model]):
     """The fitted models, in order. Each is made when it is asked for; the arrays describe them all."""
 
-    def __init__(self, formulas: list[str | Tree], objective: Objective, solution: Solution, sse: np.ndarray) -> None:
-        self._formulas, self._objective, self._solution = formulas, objective, solution
+    def __init__(
+        self, formulas: list[str | Tree], data: Dataset, noises: list[Noise], solution: Solution, sse: np.ndarray
+    ) -> None:
+        self._formulas, self._data, self._noises, self._solution = formulas, data, noises, solution
         self.sse, self.loss, self.status = sse, solution.sse, solution.status
 
     def __len__(self) -> int:
@@ -41,8 +50,12 @@ class Fits(Sequence[Model]):
     def __getitem__(self, index: int | slice) -> Model | list[Model]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        expr = with_values(written_out(self._formulas[index], self._objective.data.names), self._solution.params[index])
-        return scored_model(expr, self._objective, Status(self.status[index]))
+        expr = with_values(written_out(self._formulas[index], self._data.names), self._solution.params[index])
+        noise, status = self._noises[index], Status(self.status[index])
+        if not noise.is_least_squares and status != Status.INVALID:
+            noise = noise.refitted(self._data, evaluate(expr, self._data.columns))
+        scores = Scores(loss=None if noise.is_least_squares else float(self.loss[index]))
+        return scored_model(expr, self._data, noise, status, scores)
 
     def __repr__(self) -> str:
         invalid, least = np.sum(self.status == Status.INVALID), self.sse.min(initial=np.inf)
@@ -57,8 +70,10 @@ def fit_many(
     max_iter: int | None = None,
     *,
     sigma: Any = None,
+    weights: Any = None,
+    trials: Any = None,
     n_starts: int = 16,
-    loss: str | Loss = "squared",
+    loss: str | LossFunction = "squared",
     optimizer: Any = "gauss-newton",
     seed: int = 0,
     dropna: bool = False,
@@ -72,14 +87,15 @@ def fit_many(
     >>> int(fit_many(["a*x + b", "a*exp(k*x)"], x, 3 * np.exp(-x / 2)).sse.argmin())
     1
     """
-    objective = Objective.of(prepare(X, y, sigma, dropna), loss)
-    data, optimizers, names = objective.data, resolve_optimizers(optimizer), objective.data.names
     if isinstance(formulas, str):
         raise TypeError("formulas must be a list; use fit for a single formula")
+    formulas = list(formulas)
+    data = prepare(X, y, sigma, dropna, False, weights, trials, unused_by(formulas))
+    noise, optimizers, names = noise_named(loss, data), resolve_optimizers(optimizer), data.names
     steps = None if max_iter is None else require_count(max_iter, "max_iter", 0)
     n_starts, seed = require_count(n_starts, "n_starts"), require_count(seed, "seed", 0)
-    fitter = Fitter(data.columns, data.y, objective.noise, objective.loss)
-    formulas = list(formulas)
+    objective, noises = noise.objective(data), [noise] * len(formulas)
+    fitter = Fitter(data.columns, data.y, objective.weights, objective.loss)
     if start is not None and (isinstance(start, Mapping) or len(start) != len(formulas)):
         raise ValueError(f"start must be a list with one dict for each of the {len(formulas)} formulas")
     solutions, squares = [Solution([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))], [np.zeros(0)]
@@ -91,20 +107,34 @@ def fit_many(
             jobs = drawn_jobs(programs, n_starts, seed * 2**24 + first + np.arange(len(batch)))
         else:
             jobs = _given_jobs(programs, layout, start[first : first + _BATCH], n_starts, seed, first)
-        solutions.append(_screen_and_refine(fitter, programs, jobs, optimizers, steps))
-        squares.append(solutions[-1].sse)
-        if objective.loss is not squared:
-            plain = Fitter(data.columns, data.y, data.sigma).fit_best(
-                programs._replace(values=solutions[-1].params), Effort(0, 0)
-            )
-            squares[-1] = np.where(np.isfinite(squares[-1]), plain.sse, np.inf)
+        solutions.append(found := _screen_and_refine(fitter, programs, jobs, optimizers, steps, data.columns))
+        if loss in (AUTO, "student"):
+            noises[first : first + _BATCH] = _fit_noises(batch, data, noise, loss == AUTO, found)
+        squares.append(found.sse)
+        if loss != "squared" or objective.data is not data:
+            plain = Fitter(data.columns, data.y, Objective(data).weights)
+            sse = plain.fit_best(programs._replace(values=found.params), Effort(0, 0)).sse
+            squares[-1] = np.where(np.isfinite(found.sse), sse, np.inf)
     params, *rest = zip(*solutions, strict=True)
     return Fits(
         formulas,
-        objective,
+        data,
+        noises,
         Solution([row for part in params for row in part], *map(np.concatenate, rest)),
         np.concatenate(squares),
     )
+
+
+def _fit_noises(formulas: list[str | Tree], data: Dataset, noise: Noise, infer: bool, found: Solution) -> list[Noise]:
+    """The kernel fits no noise, so each formula goes on alone. `found` is updated, and gets −2 log likelihood."""
+    noises = [noise] * len(formulas)
+    for i in np.flatnonzero(found.status != Status.INVALID):
+        expr = written_out(formulas[i], data.names)
+        own = Solution(found.params[i, : len(parameters(expr))], *(field[i] for field in found[1:]))
+        own, noises[i] = with_its_noise(expr, data, noise, infer, own, partial(polished, expr))
+        found.params[i, : len(own.params)], found.status[i] = own.params, own.status
+        found.sse[i] = -2 * noises[i].log_likelihood(data, evaluate(expr, data.columns, own.params))
+    return noises
 
 
 def _given_jobs(
@@ -139,7 +169,7 @@ def _given_jobs(
 
 
 def _screen_and_refine(
-    fitter: Fitter, programs: Programs, jobs: Jobs, optimizers: Sequence[Any], max_iter: int | None
+    fitter: Fitter, programs: Programs, jobs: Jobs, optimizers: Sequence[Any], max_iter: int | None, columns: np.ndarray
 ) -> Solution:
     """Every start in float32, on a sample if there are many rows; then each formula's best in float64 on all."""
     last = optimizers[-1]
@@ -162,9 +192,10 @@ def _screen_and_refine(
     rows = max(_SCREENING_ROWS, fitter.n_rows // 512 * 64) if fitter.n_rows > 2 * _SCREENING_ROWS else None
     dtype = fitter.screening_dtype if total[last] else np.float64
     solution = attempt(jobs, dtype, rows and min(rows, 4096))
-    # What overflowed float32, or is undefined on a row outside the sample, gets a second chance with neither shortcut.
-    if len(failed := np.flatnonzero(solution.status == Status.INVALID)) and (rows or dtype is np.float32):
-        again = attempt(Jobs(*(field[np.isin(jobs.owner, failed)] for field in jobs)), np.float64, None)
+    # What overflowed float32, is undefined on a row outside the sample, or started at a 0/0, gets a second chance.
+    if len(failed := np.flatnonzero(solution.status == Status.INVALID)) and total[last]:
+        jobs = Jobs(*(field[np.isin(jobs.owner, failed)] for field in jobs))
+        again = attempt(jobs._replace(start=nudged(jobs.start, columns)), np.float64, None)
         for field, values in zip(solution, again, strict=True):
             field[failed] = values
     return solution

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .._core.expression import Expr, constant, map_parameters
+from .._core.expression import Expr, call, constant, map_parameters, parameters
+from .._core.operators import DIV, MUL, NEG, PARAMETER, Operator
 from .._core.programs import encode
 from .._fitting.engine import Effort, Fitter
 from .._fitting.kernel import Jobs
 from .._fitting.starts import analyse
-from .._models.objective import Objective
+from .._noise.objective import Objective
 from .direct import Limits
 
 _SCREENING_ROWS = 256
@@ -37,6 +38,31 @@ def distance(params: np.ndarray, near: np.ndarray) -> np.ndarray:
     return np.nan_to_num(apart, posinf=0).sum(axis=-1)
 
 
+def nudged(starts: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Off a point where some row is 0/0, as when a shift equals one of the x."""
+    size = min(1.0, float(np.abs(columns).max()) or 1.0)
+    return np.where(starts == 0, 1e-6 * size, starts * (1 + 1e-8 * np.arange(1, starts.shape[-1] + 1)))
+
+
+def _with_parameters_last(expr: Expr) -> Expr:
+    """A start is drawn to suit what its parameter multiplies, so x*L/1.55e-6 becomes (x/1.55e-6)*L."""
+
+    def factors(node: Expr, op: Operator) -> list[tuple[Operator, Expr]]:
+        if node.op is NEG:
+            return [(MUL, constant(-1)), *factors(node.args[0], op)]
+        if node.op not in (MUL, DIV):
+            return [(op, _with_parameters_last(node))]
+        return factors(node.args[0], op) + factors(node.args[1], op if node.op is MUL else DIV if op is MUL else MUL)
+
+    if expr.op not in (MUL, DIV) or len(listed := factors(expr, MUL)) > 100:
+        return expr._replace(args=tuple(map(_with_parameters_last, expr.args)))
+    listed.sort(key=lambda pair: (pair[1].op is PARAMETER, pair[0] is DIV))
+    result = listed.pop(0)[1] if listed[0][0] is MUL else constant(1)
+    for op, factor in listed:
+        result = call(op, result, factor)
+    return result
+
+
 def promising_starts(
     expr: Expr, objective: Objective, given: np.ndarray, limits: Limits, seed: int, near: np.ndarray
 ) -> np.ndarray:
@@ -45,9 +71,10 @@ def promising_starts(
     Of minima that are equally good, as when two terms trade places, the one nearest to `near` is kept.
     """
     data, free, rng = objective.data, limits.lower < limits.upper, np.random.default_rng(seed)
-    programs = encode([map_parameters(expr, lambda i, leaf: leaf if free[i] else constant(given[i]))])
-    noise = np.linalg.norm(objective.noise, axis=1) if np.ndim(objective.noise) == 2 else objective.noise
-    fitter = Fitter(data.columns, data.y, noise, objective.loss)
+    form = _with_parameters_last(map_parameters(expr, lambda i, leaf: leaf if free[i] else constant(given[i])))
+    names, programs = [leaf.name for leaf in parameters(expr)], encode([form])
+    free = np.array([names.index(leaf.name) for leaf in parameters(form)])
+    fitter = Fitter(data.columns, data.y, objective.weights, objective.loss)
     own_limits, linear = Limits(limits.lower[free], limits.upper[free]), analyse(programs)[1][0]
     missing = np.isnan(given[free])
     count = int(min(4096, 64 * 3.0 ** np.sum(missing & ~linear))) if missing.any() else 1
@@ -65,7 +92,8 @@ def promising_starts(
     starts = random_starts(given[free], own_limits, count, rng, anywhere=False)
     starts[1::4] = random_starts(given[free], own_limits, count, rng, anywhere=True)[1::4]
     starts[:, missing & linear] = np.nan
-    leaders = np.zeros((0, free.sum()))
+    starts[1::2] = nudged(starts[1::2], data.columns)
+    leaders = np.zeros((0, len(free)))
     for _ in range(4 if np.sum(missing & ~linear) > 1 else 1):
         survivors = ranked(starts, Effort(25, 1e-5, rows=_SCREENING_ROWS), keep=48)
         if not len(survivors := np.vstack([leaders, survivors])):

@@ -1,19 +1,17 @@
 """`fit`: a formula or JAX function that the user names."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core.arrays import usual_promotion
 from .._core.checks import numbers, require_count, require_finite
 from .._core.data import Dataset, prepare
 from .._core.expression import (
     Expr,
-    custom_operators,
     evaluate,
     listing_order,
     parameter,
@@ -22,18 +20,20 @@ from .._core.expression import (
     with_values,
 )
 from .._core.names import usable_name
-from .._core.parser import parse
+from .._core.parser import parse, unused_by
+from .._core.staging import stage
 from .._core.trees import Tree
 from .._fitting.engine import MAX_PARAMS
-from .._fitting.first_order import GAUSS_NEWTON, resolve_optimizers
-from .._fitting.losses import ROBUST, Loss, robust_scale
+from .._fitting.first_order import resolve_optimizers
 from .._fitting.solution import Solution, Status
+from .._fitting.user_loss import LossFunction
 from .._models.model import Model
-from .._models.objective import Objective
 from .._models.scoring import scored_model
+from .._noise.choice import AUTO, noise_named
+from .attempts import Attempts
 from .callables import expression_of
-from .direct import Limits, fit_directly
-from .multistart import distance, promising_starts, random_starts
+from .direct import Limits
+from .with_noise import with_its_noise
 
 
 def written_out(formula: str | Tree, names: list[str]) -> Expr:
@@ -47,9 +47,11 @@ def fit(
     start: Mapping[str, float] | Sequence[float] | None = None,
     *,
     sigma: Any = None,
+    weights: Any = None,
+    trials: Any = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] = (),
-    loss: str | Loss = "squared",
+    loss: str | LossFunction = "squared",
     optimizer: Any = "gauss-newton",
     max_iter: int | None = None,
     seed: int = 0,
@@ -58,82 +60,37 @@ def fit(
     """Fit a formula, or a JAX function `f(params, X)`. Starts that are not given are searched for.
 
     `bounds` maps names to (lower, upper). `fixed` maps names to values, or lists names to hold at their start.
+    `loss` names the noise; see docs/interface.md.
 
     >>> x = np.linspace(0, 4, 20)
     >>> fit("a*exp(-k*x)", x, 3 * np.exp(-x / 2)).params.round(9).tolist()
     [3.0, 0.5]
     """
-    objective = Objective.of(prepare(X, y, sigma, dropna, covariance=True), loss)
-    data, optimizers = objective.data, resolve_optimizers(optimizer)
+    data = prepare(X, y, sigma, dropna, True, weights, trials, unused_by([formula]))
+    noise, optimizers = noise_named(loss, data), resolve_optimizers(optimizer)
     expr = _of_function(formula, start, data) if callable(formula) else written_out(formula, data.names)
     names = [leaf.name for leaf in parameters(expr)]
     if len(names) > MAX_PARAMS:
         raise ValueError(f"the formula has {len(names)} parameters; the limit is {MAX_PARAMS}")
     given, limits = _starts_and_limits(names, start, bounds or {}, fixed)
-    free = limits.lower < limits.upper
     steps = None if max_iter is None else require_count(max_iter, "max_iter", 0)
-
-    def polish(objective: Objective, starts: np.ndarray) -> tuple[Solution, bool]:
-        for stage in optimizers:
-            default = 2000 if stage == GAUSS_NEWTON else 5000
-            found, flat = fit_directly(expr, objective, starts, limits, stage, default if steps is None else steps)
-            starts = found.params
-        return found, flat
-
-    best = Solution(given, np.inf, Status.INVALID if free.any() else Status.CONVERGED, 0)
-    for starts in (
-        _attempts(expr, objective, given, limits, seed, persist=steps is None and optimizers[-1] == GAUSS_NEWTON)
-        if free.any()
-        else ()
-    ):
-        sound = False
-        for found, flat in sorted(
-            (polish(objective, start) for start in starts), key=lambda pair: distance(pair[0].params, given)
-        ):
-            margin = 1e-9 if best.status == Status.CONVERGED else -1e-9
-            if found.sse * (1 + np.sign(found.sse) * margin) < best.sse:
-                best, sound = found, found.status == Status.CONVERGED and not flat
-        if sound:
-            break
-    if objective.loss in ROBUST and data.sigma is None and free.any() and best.status != Status.INVALID:
-        # The scale of the noise and the fit each depend on the other.
-        for _ in range(20):
-            scale = max(robust_scale(data.y - evaluate(expr, data.columns, best.params)), data.rounding)
-            settled, objective = abs(scale / objective.scale - 1) < 1e-4, replace(objective, scale=scale)
-            best, _ = polish(objective, best.params)
-            if settled:
-                break
-    return _checked_model(with_values(expr, best.params), objective, Status(int(best.status)), free)
-
-
-def _attempts(
-    expr: Expr, objective: Objective, given: np.ndarray, limits: Limits, seed: int, persist: bool
-) -> Iterator[Any]:
-    """Lists of starts, for as long as none has given a sound fit: the user's own, and then ones further afield."""
-    rng, complete = np.random.default_rng(seed), not np.isnan(given).any()
-    unknown = np.where(limits.lower < limits.upper, np.nan, given)
-    if complete:
-        yield [given]
-    for guide in [given, unknown][: 2 if persist else int(not complete)]:
-        if not custom_operators(expr):
-            starts = list(promising_starts(expr, objective, guide, limits, seed, near=given))
-            clipped = any(np.any(start != np.clip(start, *limits)) for start in starts)
-            yield starts + list(random_starts(guide, limits, 32 * clipped, rng, anywhere=True))
-        elif np.isnan(guide).any():
-            yield [random_starts(guide, limits, int(np.clip(1e6 / len(objective.data), 8, 128)), rng, anywhere=True)]
-        if np.array_equal(guide, unknown, equal_nan=True):
-            return
-
-
-def _checked_model(expr: Expr, objective: Objective, status: Status, free: np.ndarray) -> Model:
-    advice = ", from every start that was tried" if free.any() else ""
-    if not np.isnan([leaf.value for leaf in parameters(expr)]).any():
-        require_finite(evaluate(expr, objective.data.columns), "the formula", advice)
-    if status == Status.INVALID:
+    attempts, free = (
+        Attempts(expr, noise.objective(data), given, limits, optimizers, steps),
+        limits.lower < limits.upper,
+    )
+    best, remark = attempts.best(seed) if free.any() else (Solution(given, np.inf, Status.CONVERGED, 0), "")
+    if not np.isnan(best.params).any():
+        advice = ", from every start that was tried" if free.any() else ""
+        require_finite(evaluate(expr, data.columns, best.params), "the formula", advice)
+    if best.status == Status.INVALID:
         raise ValueError("no start makes the formula and its loss finite on every row: check its domain, or give start")
-    if status != Status.CONVERGED:
-        warnings.warn(f"the fit did not converge: its status is {status.label!r}", RuntimeWarning, 3)
-    return scored_model(expr, objective, status, free=None if free.all() else free)
+    if remark:
+        warnings.warn(remark, RuntimeWarning, 2)
+    best, noise = with_its_noise(expr, data, noise, loss == AUTO, best, attempts.polish)
+    if best.status != Status.CONVERGED:
+        warnings.warn(f"the fit did not converge: its status is {Status(int(best.status)).label!r}", RuntimeWarning, 2)
+    fitted = with_values(expr, best.params)
+    return scored_model(fitted, data, noise, Status(int(best.status)), free=None if free.all() else free)
 
 
 def _of_function(function: Callable, start: Any, data: Dataset) -> Expr:
@@ -156,11 +113,12 @@ def _of_function(function: Callable, start: Any, data: Dataset) -> Expr:
     return expression_of(lambda values, X: function(jnp.stack(values), X), name, weights, data)
 
 
+@usual_promotion
 def _count_params(function: Callable, data: Dataset) -> int:
     """The shortest tuple that it accepts: unlike a JAX array, a tuple reports an index that is out of range."""
     for count in range(1, 33):
         try:
-            jax.eval_shape(function, (1.0,) * count, data.as_given(list(data.columns.astype(np.float32))))
+            stage(function, (1.0,) * count, data.as_given(list(data.columns.astype(np.float32))))
         except (IndexError, ValueError):
             continue
         except TypeError as error:

@@ -1,1 +1,1 @@
-"""The search: proposers, a pool and selection around one driver."""
+"""The search: proposers, a archive and selection around one driver."""

@@ -1,125 +1,144 @@
 """A search's state between steps, saved so that a killed run resumes to the same result."""
 
-import hashlib
+import math
 import os
 import time
-from collections import Counter
-from dataclasses import asdict, fields
+import warnings
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._core.expression import Expr, custom_operators, parameter
-from .._core.normal_form import skeleton
+from .._core.expression import Expr, custom_operators, evaluate, parameter
 from .._core.operators import BUILT_IN
 from .._core.trees import Tree
 from .._io.documents import read_document, write_document
-from .coverage import Coverage
+from .archive import Candidate
 from .driver import Driver
-from .pool import Candidate
+from .identity import Request, behaves_alike, behaviour, fingerprint, fingerprint_of_format_1
 from .problem import Problem
 
 _LEAST_INTERVAL = 2  # seconds
 _SHARE_OF_TIME = 0.02
 
 
-def fingerprint(problem: Problem, complexity: Any) -> str:
-    """Of all that steers a search. Its time limit and budget only say where it stops, so they may change."""
-
-    def name(value: Any) -> Any:
-        code = getattr(value, "__code__", None)
-        numbers = code and [constant for constant in code.co_consts if isinstance(constant, int | float)]
-        return (
-            value
-            if isinstance(value, str)
-            else (getattr(value, "__qualname__", type(value).__name__), code and code.co_names, numbers)
-        )
-
-    data, digest = problem.objective.data, hashlib.sha256()
-    for array in (data.columns, data.y, np.zeros(0) if data.sigma is None else data.sigma):
-        digest.update(np.ascontiguousarray(array).data)
-    primitives = [(primitive.name, skeleton(primitive.template), primitive.cost) for primitive in problem.primitives]
-    functions = list(map(name, [problem.objective.loss, complexity, *problem.optimizers]))
-    outer = problem.outer and skeleton(problem.outer.template)
-    digest.update(
-        repr([data.names, primitives, functions, outer, problem.constraints, problem.max_size, problem.seed]).encode()
-    )
-    return digest.hexdigest()
+class _ForeignError(Exception):
+    pass
 
 
 class Checkpoint:
-    def __init__(self, path: str | os.PathLike, identity: str, driver: Driver, writes: bool) -> None:
+    def __init__(self, path: str | os.PathLike, request: Request, driver: Driver, writes: bool) -> None:
         """Resumes the driver, if there is a file already."""
-        self._path, self._identity, self._driver, self._writes = path, identity, driver, writes
+        self._path, self._driver, self._writes, self._warned = path, driver, writes, False
+        self._identity, self._behaviour = fingerprint(driver.problem, request), behaviour(driver.problem)
         self._due = time.monotonic() + _LEAST_INTERVAL
         if not Path(path).exists():
-            self.save()  # a path that cannot be written should fail now
+            self.save(refusing=(FileNotFoundError, PermissionError))  # a path that can never be written fails now
             return
-        state = read_document(path)
-        if state.get("kind") != "checkpoint" or state.get("identity") != identity:
-            raise ValueError(
-                f"{path} is not a checkpoint of this search: its data or settings differ. Give another path"
-            )
+        document = read_document(path)
         try:
-            self._restore(state)
-        except (KeyError, TypeError, ValueError) as error:
+            self._check(document, request)
+            (_restore if document["version"] > 1 else _restore_format_1)(document, driver)
+        except _ForeignError as error:
+            raise ValueError(f"{path} is not a checkpoint of this search: {error}. Give another path") from None
+        except (KeyError, TypeError, ValueError, IndexError) as error:
             raise ValueError(f"the checkpoint {path} is damaged ({type(error).__name__}: {error})") from None
+
+    def _check(self, document: dict[str, Any], request: Request) -> None:
+        problem, old = self._driver.problem, document["version"] == 1
+        identity = fingerprint_of_format_1(problem, request) if old else self._identity
+        if document.get("kind") != "checkpoint" or document.get("identity") != identity:
+            raise _ForeignError("its data or settings differ")
+        if not old and not behaves_alike(self._behaviour, np.array(document["behaviour"], float)):
+            raise _ForeignError(
+                "a primitive, the outer function, the loss or the optimiser now computes something else"
+            )
 
     def save_if_due(self) -> None:
         if (began := time.monotonic()) >= self._due:
             self.save()
             self._due = time.monotonic() + max(_LEAST_INTERVAL, (time.monotonic() - began) / _SHARE_OF_TIME)
 
-    def save(self) -> None:
-        def of_expr(expr: Expr) -> list:
-            return [expr.op.name, list(map(of_expr, expr.args)), expr.value, expr.name]
+    def save(self, refusing: tuple[type[OSError], ...] = ()) -> None:
+        """A full disk costs the checkpoint, and not the search."""
+        if not self._writes:
+            return
+        members = {key: _of_candidate(candidate) for key, candidate in self._driver.archive.by_key.items()}
+        body = {"identity": self._identity, "behaviour": self._behaviour, **self._driver.state(), "archive": members}
+        try:
+            write_document(self._path, "checkpoint", body)
+        except refusing:
+            raise
+        except OSError as error:
+            if not self._warned:
+                warnings.warn(
+                    f"the checkpoint {self._path} could not be written, and the search goes on: {error}",
+                    RuntimeWarning,
+                    2,
+                )
+            self._warned = True
 
-        def of_tree(tree: Tree) -> list:
-            return [tree.name, list(map(of_tree, tree.children)), tree.primitive is not None]
 
-        def of_candidate(c: Candidate) -> dict[str, Any]:
-            plain = {field.name: getattr(c, field.name) for field in fields(c)}
-            return plain | {"expr": of_expr(c.expr), "tree": c.tree and of_tree(c.tree), "done": sorted(c.done)}
+def _of_candidate(candidate: Candidate) -> dict[str, Any]:
+    def of_expr(expr: Expr) -> list[Any]:
+        return [expr.op.name, list(map(of_expr, expr.args)), expr.value, expr.name, bool(expr.op.custom)]
 
-        driver = self._driver
-        state = {
-            "identity": self._identity,
-            "counters": [driver.steps, driver.sweep.finished, driver.terms.finished, driver.pool.trimmed_size],
-            "work": float(driver.problem.meter.work),
-            "spent": driver.spent,
-            "visits": list(driver.growth.visits.items()),
-            "coverage": asdict(driver.sweep.coverage),
-            "subtrees": [[rows.tolist(), weights.tolist()] for rows, weights in driver.sweep.subtrees.by_size.values()],
-            "pool": {key: of_candidate(candidate) for key, candidate in driver.pool.by_key.items()},
-        }
-        if self._writes:
-            write_document(self._path, "checkpoint", state)
+    def of_tree(tree: Tree) -> list[Any]:
+        return [tree.name, list(map(of_tree, tree.children)), tree.primitive is not None]
 
-    def _restore(self, state: dict[str, Any]) -> None:
-        driver, problem = self._driver, self._driver.problem
-        primitives = {primitive.name: primitive for primitive in problem.primitives}
-        templates = [problem.with_outer(parameter()), *(primitive.template for primitive in problem.primitives)]
-        operators = BUILT_IN | {op.name: op for template in templates for op in custom_operators(template)}
+    plain = {field.name: getattr(candidate, field.name) for field in fields(candidate)}
+    return plain | {"expr": of_expr(candidate.expr), "tree": candidate.tree and of_tree(candidate.tree)}
 
-        def to_expr(op: str, args: list, value: float, name: str) -> Expr:
-            return Expr(operators[op], tuple(to_expr(*arg) for arg in args), value, name)
 
-        def to_tree(name: str, children: list, is_primitive: bool) -> Tree:
-            return Tree(name, tuple(to_tree(*child) for child in children), primitives[name] if is_primitive else None)
+class _Reader:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._primitives = problem, {primitive.name: primitive for primitive in problem.primitives}
+        self._custom = {op.name: op for op in custom_operators(problem.with_outer(parameter()))}
 
-        driver.steps, driver.sweep.finished, driver.terms.finished, driver.pool.trimmed_size = state["counters"]
-        problem.meter.work, driver.growth.visits = state["work"], Counter(dict(state["visits"]))
-        driver.spent |= state["spent"]
-        for rows, weights in state.get("subtrees", []):  # 0.2.0 saved none
-            driver.sweep.subtrees.record(np.array(rows), np.array(weights, float))
-        driver.sweep.coverage = Coverage.from_record(state["coverage"])
-        for key, saved in state["pool"].items():
-            parts = {
-                "expr": to_expr(*saved["expr"]),
-                "tree": saved["tree"] and to_tree(*saved["tree"]),
-                "done": set(saved["done"]),
-            }
-            driver.pool.by_key[key] = Candidate(
-                **saved | parts | {"length": saved["length"] and float(saved["length"])}
-            )
+    def expr(self, name: str, args: list[Any], value: float, label: str, custom: bool | None = None) -> Expr:
+        is_custom = name not in BUILT_IN if custom is None else custom
+        op = (self._custom.get(name) or self._primitives[name].opaque) if is_custom else BUILT_IN[name]
+        return Expr(op, tuple(self.expr(*arg) for arg in args), value, label)
+
+    def tree(self, name: str, children: list[Any], is_primitive: bool) -> Tree:
+        return Tree(
+            name, tuple(self.tree(*child) for child in children), self._primitives[name] if is_primitive else None
+        )
+
+    def model(self, saved: dict[str, Any]) -> tuple[Expr, Tree | None]:
+        expr, tree, problem = self.expr(*saved["expr"]), saved["tree"] and self.tree(*saved["tree"]), self._problem
+        if problem.complexity and problem.complexity(problem.language.inner(expr), tree) != saved["complexity"]:
+            raise _ForeignError("the complexity now computes something else")
+        return expr, tree
+
+
+def _restore(document: dict[str, Any], driver: Driver) -> None:
+    driver.restore(document)
+    reader = _Reader(driver.problem)
+    for key, saved in document["archive"].items():
+        expr, tree = reader.model(saved)
+        numbers = {name: float(value) for name, value in saved.items() if isinstance(value, str)}
+        driver.archive.by_key[key] = Candidate(**saved | numbers | {"expr": expr, "tree": tree})
+
+
+def _restore_format_1(document: dict[str, Any], driver: Driver) -> None:
+    """Its models are scored afresh, and its term search begins again."""
+    problem, reader, (steps, swept, *_) = driver.problem, _Reader(driver.problem), document["counters"]
+    working = problem.rows_under(problem.noise.objective(problem.data))
+    for saved in document["pool"].values():
+        expr, tree = reader.model(saved)
+        # It could tell users' functions apart only by their names, but its models' losses show more.
+        loss = float(working.total(evaluate(expr, working.data.columns)))
+        if (
+            working.is_least_squares
+            and loss > 1e-6 * working.signal
+            and not math.isclose(loss, saved["loss"], rel_tol=1e-3)
+        ):
+            raise _ForeignError("a primitive or the outer function now computes something else")
+        driver.archive.admit(expr, saved["status"], tree)
+    driver.sweep.restore(
+        {"finished": swept, "coverage": document["coverage"], "subtrees": document.get("subtrees", [])}
+    )
+    driver.steps, problem.meter.work = steps, document["work"]
+    driver.spent |= {name: work for name, work in document["spent"].items() if name != "terms"}

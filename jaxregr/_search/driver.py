@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
-from typing import Protocol
 
 import numpy as np
 
@@ -14,23 +13,17 @@ from .._core.programs import encode
 from .._fitting.engine import Effort
 from .._fitting.solution import Status
 from .._io.scores import AddScores
-from .corrections import Corrections
-from .growth import Growth
+from .archive import Archive, Candidate
 from .pipeline import Hosts, screened_ahead
-from .pool import Candidate, Pool
 from .problem import Problem
+from .proposers.base import Proposer, State
+from .proposers.corrections import Corrections
+from .proposers.growth import Growth
+from .proposers.sweep import Sweep
+from .proposers.terms import TermSearch
+from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
-from .sweep import Sweep
-from .terms import TermSearch
-from .tidying import Tidying
-
-WORK_PER_UNIT = 1e4  # a unit of budget is about a millisecond on one core
-DEFAULT_BUDGET = 21_000
-
-
-class Proposer(Protocol):
-    def propose(self, pool: Pool) -> Proposal | None:
-        """The next candidates, or None if there are none for now."""
+from .settings import WORK_PER_UNIT
 
 
 class Driver:
@@ -38,21 +31,30 @@ class Driver:
 
     def __init__(self, problem: Problem, hosts: Hosts, scores: AddScores | None = None) -> None:
         self.problem, self._hosts, self.steps = problem, hosts, 0
-        self.pool = Pool(problem, depth=40 if problem.max_size else 16)
-        self.sweep, self.growth, self.terms = Sweep(problem, scores), Growth(problem), TermSearch(problem)
-        several = len(problem.variables) > 1
-        self._shares: dict[str, tuple[Proposer, float]] = {"tidying": (Tidying(problem), 0.15)}
-        if problem.max_size is None:
-            self._shares |= {"sweep": (self.sweep, 0.15 if several else 0.25), "growth": (self.growth, 0.6)}
-        if problem.is_open:
-            self._shares["corrections"] = Corrections(problem), 0.3
-        if problem.is_open and not problem.outer:
-            self._shares["terms"] = self.terms, {1: 0.25, 2: 0.7}.get(len(problem.variables), 1.2)
-        self.spent = dict.fromkeys(self._shares, 0.0)
+        self.archive, self.sweep, self.tidying = Archive(problem), Sweep(problem, scores), Tidying(problem)
+        others = {"growth": Growth, "corrections": Corrections, "terms": TermSearch}
+        self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
+        self.proposers |= {name: kind(problem) for name, kind in others.items() if name in problem.settings.shares}
+        self.spent = dict.fromkeys(problem.settings.shares, 0.0)
 
     @property
     def work(self) -> int:
         return int(self.problem.meter.work / WORK_PER_UNIT)
+
+    def state(self) -> State:
+        """All but the archive's members."""
+        return {
+            "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
+            "work": float(self.problem.meter.work),
+            "spent": self.spent,
+            "proposers": {name: proposer.state() for name, proposer in self.proposers.items()},
+        }
+
+    def restore(self, state: State) -> None:
+        self.steps, self.archive.admitted, self.archive.trimmed_size = state["counters"]
+        self.problem.meter.work, self.spent = state["work"], state["spent"]
+        for name, proposer in self.proposers.items():
+            proposer.restore(state["proposers"][name])
 
     def run(self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]]) -> str:
         """Returns why it ended."""
@@ -60,7 +62,7 @@ class Driver:
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
         self.sweep.prepare()
         simplest = self._admit_simplest() if self.steps == 0 else []
-        ahead = screened_ahead(self.sweep, self.pool, self._hosts) if problem.max_size else None
+        ahead = screened_ahead(self.sweep, self.archive, self._hosts) if problem.settings.sweep.runs_ahead else None
         try:
             while not compilation.done() and (left := time_left()) > 0:
                 wait([compilation], min(0.1, left))
@@ -68,7 +70,7 @@ class Driver:
                 if self.steps == 0:
                     self._race(propose(problem, simplest, n_starts=16, depth=10))
                 elif ahead and (race := next(ahead, None)):
-                    race.finish(self.pool)
+                    race.finish(self.archive)
                 elif ending := self._step():
                     return ending
                 for observer in after_step:
@@ -86,7 +88,9 @@ class Driver:
         found = []
         wanted = [[], *([i] for i in range(len(data.columns))), list(range(len(data.columns)))]
         for chosen in (
-            wanted[:1] if has_free_constant(problem.primitives) else wanted[: None if problem.is_open else -1]
+            wanted[:1]
+            if has_free_constant(problem.primitives)
+            else wanted[: None if problem.settings.any_formula else -1]
         ):
             found.append(
                 problem.with_outer(
@@ -100,11 +104,11 @@ class Driver:
                 )
                 design = np.column_stack([(data.columns[chosen].T - means) / spans, np.ones(len(data))])
                 *slopes, level = np.linalg.lstsq(data.whiten(design), data.whiten(data.y))[0] / np.append(spans, 1)
-                self.pool.admit(with_values(found[-1], [*slopes, level - np.dot(slopes, means)]), Status.CONVERGED)
+                self.archive.admit(with_values(found[-1], [*slopes, level - np.dot(slopes, means)]), Status.CONVERGED)
         if problem.outer:
             size = problem.outer.argument_size(data.y)
             for sign in (1, -1):
-                self.pool.admit(with_values(found[0], [sign * size, *np.ones(64)]), Status.MAX_ITER)
+                self.archive.admit(with_values(found[0], [sign * size, *np.ones(64)]), Status.MAX_ITER)
         return found
 
     def _race(self, proposal: Proposal | None) -> None:
@@ -112,19 +116,21 @@ class Driver:
         if proposal is not None:
             race = Race(self.problem, proposal, self.steps)
             race.screen()
-            race.finish(self.pool)
+            race.finish(self.archive)
 
     def _step(self) -> str | None:
-        ending = None if self.problem.max_size else self._reason_to_stop()
-        order = (
-            ["tidying"] if ending else sorted(self._shares, key=lambda name: self.spent[name] / self._shares[name][1])
-        )
+        settings = self.problem.settings
+        ending = self._reason_to_stop() if settings.stops_early else None
+        order = ["tidying"] if ending else sorted(self.spent, key=lambda name: self.spent[name] / settings.shares[name])
         # A new leader is often one rounding away from the law.
-        if "tidying" not in self.pool.leaders(1)[0].done and self.spent["tidying"] < 100 + 0.3 * self.work:
+        if (
+            not self.tidying.has_used(self.archive.leaders(1)[0])
+            and self.spent["tidying"] < 100 + settings.tidying.head_share * self.work
+        ):
             order.insert(0, "tidying")
         for name in order:
             before = self.problem.meter.work
-            if proposal := self._shares[name][0].propose(self.pool):
+            if proposal := self.proposers[name].propose(self.archive):
                 self._race(proposal)
                 self.sweep.coverage.beyond += proposal.programs.size * (name != "sweep")
             self.spent[name] += (self.problem.meter.work - before) / WORK_PER_UNIT
@@ -136,7 +142,7 @@ class Driver:
 
     def _reason_to_stop(self) -> str | None:
         working, swept = self.problem.working, self.sweep.coverage.complete_size
-        best = self.pool.leaders(1)[0]
+        best = self.archive.leaders(1)[0]
         if not best.eligible or best.length is None:
             return None
         spare_rows = best.n_params < len(working.data) - 1 or best.nodes == 1
@@ -155,6 +161,6 @@ class Driver:
 
     def best_so_far(self) -> str:
         # Only what is already known is used, since showing progress must not count as work.
-        eligible = (c for c in self.pool.members if c.eligible)
+        eligible = (c for c in self.archive.members if c.eligible)
         best = min(eligible, key=lambda c: c.rough_length + (c.unit_charge or 0), default=None)
         return to_text(self.problem.language.inner(best.expr), 4) if best else ""

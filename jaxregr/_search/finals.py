@@ -1,4 +1,4 @@
-"""Fits the pool's best to all the rows, at a cost that many rows do not multiply."""
+"""Fits the archive's best to all the rows, at a cost that many rows do not multiply."""
 
 import itertools
 import math
@@ -11,29 +11,29 @@ from .._core.expression import Expr, evaluate, with_values
 from .._core.programs import encode
 from .._fitting.engine import Effort, Fitter
 from .._fitting.solution import Status
-from .._models.objective import Objective
-from .pool import Candidate, Pool, front_of
+from .._noise.objective import Objective
+from .archive import Archive, Candidate, front_of
 from .race import optimise
 
 _SAMPLE_ROWS = 4096
 _TOLERANCE = 1e-13
 
-_Fits = dict[Candidate, Candidate]  # from a member of the pool to its fit to other rows
+_Fits = dict[Candidate, Candidate]  # from a member of the archive to its fit to other rows
 
 
 class Finals:
-    def __init__(self, pool: Pool, objective: Objective) -> None:
-        self.pool, self.objective, self._rows = pool, objective, len(objective.data)
+    def __init__(self, archive: Archive, objective: Objective) -> None:
+        self.archive, self.objective, self._rows = archive, objective, len(objective.data)
         self.narrows = self._rows > 2 * _SAMPLE_ROWS
         self._most_nodes = 200 + 4e7 / self._rows  # among all the models that are fitted to many rows
 
     @cached_property
     def _fitter(self) -> Fitter:
-        return self.pool.problem.fitter_for(self.objective)
+        return self.archive.problem.fitter_for(self.objective)
 
     def seconds(self, favourites: int) -> float:
         """About how long fitting and scoring will take, on the hardware of docs/benchmarks.md."""
-        members = sorted(self.pool.members, key=lambda c: c.rough_length)
+        members = sorted(self.archive.members, key=lambda c: c.rough_length)
         nodes = sum(c.nodes for c in {*members[:favourites], *front_of(members)})
         on_all = 2.3e-8 * self._rows * min(nodes, self._most_nodes) * self.narrows
         on_sample = 5.5e-8 * nodes * (_SAMPLE_ROWS if self.narrows else self._rows)
@@ -46,13 +46,13 @@ class Finals:
         if not self.narrows:
             return self._refit(fits, self.objective, self._fitter, int(np.clip(2e5 / self._rows, 25, 200)))
         sample = self.objective.on_rows(np.random.default_rng(0).choice(self._rows, _SAMPLE_ROWS, replace=False))
-        fits = self._affordable(self._refit(fits, sample, self.pool.problem.fitter_for(sample), 25), wanted)
+        fits = self._affordable(self._refit(fits, sample, self.archive.problem.fitter_for(sample), 25), wanted)
         fits = self._refit(fits, self.objective, self._fitter, 3)
         unfinished = {c: fits[c] for c in self._ranked(fits)[:2] if fits[c].status == Status.MAX_ITER}
         return fits | self._refit(unfinished, self.objective, self._fitter, 6)
 
     def _ranked(self, fits: _Fits) -> list[Candidate]:
-        return sorted(fits, key=lambda c: (not c.regular, fits[c].rough_length + self.pool.charge(c)))
+        return sorted(fits, key=lambda c: (not c.regular, fits[c].rough_length + self.archive.charge(c)))
 
     def _affordable(self, fits: _Fits, wanted: list[Candidate]) -> _Fits:
         """The leaders, then the front by what each step gains for its size, then the rest."""
@@ -68,12 +68,12 @@ class Finals:
     def _refit(self, fits: _Fits, objective: Objective, fitter: Fitter, max_iter: int) -> _Fits:
         if not fits:
             return {}
-        programs, optimizers = encode(fit.expr for fit in fits.values()), self.pool.problem.optimizers[-1:]
+        programs, optimizers = encode(fit.expr for fit in fits.values()), self.archive.problem.optimizers[-1:]
         found, refitted = optimise(fitter, programs, Effort(max_iter, _TOLERANCE), optimizers), {}
         for c, values, loss, status in zip(fits, found.params, found.sse.tolist(), found.status.tolist(), strict=True):
             if math.isfinite(loss):
                 expr, loss = _with_neat_values(c.expr, values, loss, objective), max(loss, objective.floor)
-                rough = self.pool.rough_length(expr, loss, objective)
+                rough = self.archive.rough_length(expr, loss, objective)
                 refitted[c] = replace(c, expr=expr, loss=loss, status=status, rough_length=rough)
         return refitted
 

@@ -26,6 +26,7 @@ class Outer:
     """The function around every model, as one operator, so that the model is always the root's first argument."""
 
     template: Expr
+    origin: Primitive | None = None  # if it is a user's
 
     @classmethod
     def of(cls, entry: str | Primitive) -> "Outer":
@@ -38,7 +39,10 @@ class Outer:
             )
         template = primitive.template
         protected = primitive in (NAMED["sqrt"], NAMED["log"])
-        return cls(template._replace(args=template.args[0].args) if protected else template)
+        return cls(
+            template._replace(args=template.args[0].args) if protected else template,
+            None if isinstance(entry, str) else primitive,
+        )
 
     @cached_property
     def _operator(self) -> Operator:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.derivatives import jacobian
 from .._core.expression import Expr, evaluate
-from .._models.objective import Objective
+from .._noise.objective import Objective
 
 _MOST_WILD = 1 / 4  # of the rows
 _LIST_NATS = 5.0  # for a list's length and variance; with less, chance tails begin to decide
@@ -39,7 +39,7 @@ def nats_by_count(residuals: np.ndarray, objective: Objective) -> np.ndarray:
     wild = np.arange(int(_MOST_WILD * rows) + 1)
     tame_sum = np.cumsum(squares)[rows - 1 - wild]
     wild_sum = np.cumsum(np.append(0, squares[::-1][: wild[-1]]))
-    tame_variance = 1.0 if objective.noise_is_known else tame_sum / (rows - wild)
+    tame_variance = 1.0 if objective.data.noise_is_known else tame_sum / (rows - wild)
     wild_variance = np.maximum(wild_sum / np.maximum(wild, 1), tame_variance)
     which_rows = np.cumsum(np.log(np.append(1, (rows + 1 - wild[1:]) / wild[1:])))  # ln (rows choose wild)
     noise = _gaussian(tame_sum, rows - wild, tame_variance) + _gaussian(wild_sum, wild, wild_variance)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from .pool import Pool
+from .archive import Archive
+from .proposers.sweep import Sweep
 from .race import Race, Standing
-from .sweep import Sweep
 
 # Threads often wait their turn for the GIL, so it takes several to keep the cores or a device fed.
 _SCREENERS, _ROUNDS_AHEAD = 3, 5
@@ -50,13 +50,13 @@ def _packed(standing: Standing) -> bytes:
     return buffer.getvalue()
 
 
-def screened_ahead(sweep: Sweep, pool: Pool, hosts: Hosts) -> Generator[Race, None, None]:
+def screened_ahead(sweep: Sweep, archive: Archive, hosts: Hosts) -> Generator[Race, None, None]:
     """The sweep's batches in order, screened. In each round every host screens one, and all hear the outcomes."""
     # A batch's seed is its place in the sweep, so what is found does not depend on who screens it, or when.
     seeds = itertools.count(2**29 + sweep.finished)
 
     def enumerate_round() -> list[Race]:
-        proposals = (sweep.propose(pool) for _ in range(hosts.number))
+        proposals = (sweep.propose(archive) for _ in range(hosts.number))
         return [Race(sweep.problem, proposal, next(seeds)) for proposal in proposals if proposal]
 
     def screen(enumerated: Future) -> list[Race]:

@@ -9,7 +9,8 @@ from .._core.data import prepare
 from .._core.primitives import PrimitiveSet, has_free_constant, resolve_primitives
 from .._fitting.placement import usable_cores
 from .._generation.enumeration import enumeration_of, extrapolated, require_practical, tree_counts
-from .sweep import starts_for
+from .proposers.sweep import starts_for
+from .settings import exhaustive
 
 # Measured on the hardware of docs/benchmarks.md.
 _SECONDS_TO_START, _SECONDS_PER_START_AND_NODE = 4, 1.4e-6
@@ -45,7 +46,9 @@ def dry_run(X: Any, primitives: PrimitiveSet = "parametric", max_size: int | Non
             params, nodes = programs.n_params.mean() / len(counts), programs.nodes.mean() / len(counts)
     counts, outside = extrapolated(counts, largest), 2 * (not has_free_constant(chosen))
     work = sum(
-        count * starts_for(np.array(params * size + outside), total, exhaustive=True) * (nodes * size + 2 * outside)
+        count
+        * starts_for(np.array(params * size + outside), total, exhaustive(chosen).sweep)
+        * (nodes * size + 2 * outside)
         for size, (count, total) in enumerate(zip(counts, generated, strict=True), 1)
     )
     return Plan(

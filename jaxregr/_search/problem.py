@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from .._core.data import Dataset
 from .._core.expression import (
     Expr,
     call,
@@ -17,49 +17,51 @@ from .._core.operators import SUB
 from .._core.primitives import PARAMETRIC, Primitive
 from .._core.trees import Complexity
 from .._fitting.engine import Fitter, Meter, spread_order
+from .._fitting.first_order import Optimizer
 from .._generation.equivalence import kind_of
 from .._models.description import Language
-from .._models.objective import Objective
+from .._noise.base import Noise
+from .._noise.objective import Objective
 from .constraints import Constraints
 from .outer import Outer
-
-WORKING_ROWS = 1024  # candidates are compared on this many rows, and only the survivors are fitted to all
+from .settings import WORKING_ROWS, Settings
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    data: Dataset
+    noise: Noise
     objective: Objective
     primitives: tuple[Primitive, ...]
     outer: Outer | None
     complexity: Complexity | None  # None for the node count
     constraints: Constraints
-    optimizers: Sequence[Any]
+    optimizers: Sequence[Optimizer]
     max_size: int | None
     seed: int
+    settings: Settings
     meter: Meter = field(default_factory=Meter)
-
-    @property
-    def is_open(self) -> bool:
-        """Whether models may be any formula, and not only superpositions of the primitives."""
-        return self.max_size is None and set(PARAMETRIC) <= set(self.primitives)
 
     @property
     def ignores_units(self) -> bool:
         """Whether the law that is chosen should be the same in any units. Users' own functions may rely on theirs."""
-        return self.is_open and len(self.primitives) == len(PARAMETRIC) and not self.outer
+        return self.settings.any_formula and len(self.primitives) == len(PARAMETRIC) and not self.outer
 
     @cached_property
     def language(self) -> Language:
         names = {kind_of(primitive.template) or primitive.name for primitive in self.primitives}
         return Language(
-            frozenset(names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.is_open else set())), bool(self.outer)
+            frozenset(names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.settings.any_formula else set())),
+            bool(self.outer),
         )
 
     @cached_property
     def working(self) -> Objective:
-        """Its rows are in an order in which every prefix covers the data."""
-        data = self.objective.data
-        return self.objective.on_rows(spread_order(data.columns, data.y)[:WORKING_ROWS])
+        return self.rows_under(self.objective)
+
+    def rows_under(self, objective: Objective) -> Objective:
+        """The working rows, in an order in which every prefix covers the data."""
+        return objective.on_rows(spread_order(self.data.columns, self.data.y)[:WORKING_ROWS])
 
     @cached_property
     def fitter(self) -> Fitter:
@@ -68,7 +70,7 @@ class Problem:
     def fitter_for(self, objective: Objective) -> Fitter:
         data = objective.data
         amplitude = self.outer.argument_size(data.y) if self.outer else None
-        return Fitter(data.columns, data.y, objective.noise, objective.loss, amplitude, self.meter)
+        return Fitter(data.columns, data.y, objective.weights, objective.loss, amplitude, self.meter)
 
     @cached_property
     def variables(self) -> list[Expr]:

@@ -8,16 +8,13 @@ import numpy as np
 from .._core.expression import Expr, with_values
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
-from .._fitting.engine import SMALLEST_BANKS, Effort, Fitter, Meter
-from .._fitting.first_order import GAUSS_NEWTON
+from .._fitting.engine import SMALLEST_BANKS, Counts, Effort, Fitter, Meter
+from .._fitting.first_order import GAUSS_NEWTON, Optimizer
 from .._fitting.solution import Solution, Status
-from .pool import Pool
+from .archive import Archive
 from .problem import Problem
+from .settings import RaceSettings
 from .skyline import Entries, skyline
-
-_FIRST_ORDER_FACTOR = 10  # iterations for each that Gauss–Newton would get
-_INHERITED_STARTS = 2
-_ENCODING_WORK = 35  # for each node, in the fitter's units
 
 
 class Screening(NamedTuple):
@@ -35,11 +32,11 @@ class Proposal(NamedTuple):
     write: Callable[[int, np.ndarray], Expr]  # a program's formula, given its parameters
     tree: Callable[[int], Tree | None]
     fitter: Fitter
-    n_starts: Any  # for the programs with values to draw
+    n_starts: Counts  # for the programs with values to draw
     screening: Screening | None = None
     inherited: np.ndarray | None = None  # the programs' values with more of them known, for further starts
-    depth: int = 2  # how far behind the pool's front a fit may be and still join it
-    ceiling: Any = np.inf  # for each program, the loss above which it is not wanted
+    depth: int = 2  # how far behind the archive's front a fit may be and still join it
+    ceiling: np.ndarray | float = np.inf  # for each program, the loss above which it is not wanted
     report: Callable[["Standing"], None] | None = None  # told the outcome
 
 
@@ -48,18 +45,23 @@ def propose(problem: Problem, expressions: Sequence[Expr], tree: Tree | None = N
     if not expressions:
         return None
     programs = encode(expressions)
-    problem.meter.work += _ENCODING_WORK * programs.nodes.sum()
+    problem.meter.work += problem.settings.costs.encoding * programs.nodes.sum()
     return Proposal(
         programs, lambda i, values: with_values(expressions[i], values), lambda i: tree, problem.fitter, **options
     )
 
 
 def optimise(
-    fitter: Fitter, programs: Programs, effort: Effort, optimizers: Sequence[Any], n_starts: Any = 1, seeds: Any = 0
+    fitter: Fitter,
+    programs: Programs,
+    effort: Effort,
+    optimizers: Sequence[Optimizer],
+    n_starts: Counts = 1,
+    seeds: Counts = 0,
 ) -> Solution:
     """Each program's best fit, by the optimisers in turn."""
     for optimizer in optimizers:
-        scale = 1 if optimizer == GAUSS_NEWTON else _FIRST_ORDER_FACTOR
+        scale = 1 if optimizer == GAUSS_NEWTON else RaceSettings.first_order_factor
         solution = fitter.fit_best(
             programs, effort._replace(optimizer=optimizer, max_iter=scale * effort.max_iter), n_starts, seeds
         )
@@ -81,17 +83,21 @@ class Standing(NamedTuple):
 class Race:
     def __init__(self, problem: Problem, proposal: Proposal, seed: int) -> None:
         self.problem, self.proposal, programs = problem, proposal, proposal.programs
-        self._sizes, self._plain = programs.nodes - (problem.outer is not None), programs.plain & problem.is_open
+        self._settings = problem.settings.race
+        self._sizes, self._plain = (
+            programs.nodes - (problem.outer is not None),
+            programs.plain & problem.settings.any_formula,
+        )
         self._seeds = (problem.seed * 1_000_003 + seed) % 2**30 * 2**20 + np.arange(programs.size)
         # Tidying removes a few parameters, so candidates may have that many more than are allowed.
         affordable = programs.n_params <= problem.param_limit + 2
-        if problem.max_size is None:  # a larger program would cost a compilation
+        if self._settings.usual_kernel_only:
             affordable &= (programs.n_params <= SMALLEST_BANKS.params) & (programs.length <= SMALLEST_BANKS.results)
         blank = np.full(programs.size, np.inf), np.zeros(programs.size, int), np.zeros(programs.size, bool)
         self.standing = Standing(programs.values.copy(), *blank, np.flatnonzero(affordable), np.zeros(()))
 
     def screen(self) -> None:
-        """The first rounds. They need nothing from the pool, so they can run ahead, or on another host."""
+        """The first rounds. They need nothing from the archive, so they can run ahead, or on another host."""
         proposal, meter, (_, loss, _, fitted, alive, work) = self.proposal, Meter(), self.standing
         whole, screening = proposal.fitter.metered(meter), proposal.screening
         if screening is None:
@@ -115,22 +121,26 @@ class Race:
             )
             self._run(alive, sample, effort)
             self._run(alive[drawn[alive]], sample, effort, fresh=3)
-            alive = self._leading(alive, 1 if screening.survivors >= 1 else 0.4)
+            alive = self._leading(alive, 1 if screening.survivors >= 1 else self._settings.finalist_share)
             self._run(alive, whole, Effort(4, 1e-4))
         self.standing = self.standing._replace(alive=alive, work=work + meter.work)
 
-    def finish(self, pool: Pool) -> None:
-        """Fit to convergence those that could join the pool, and offer them to it."""
+    def finish(self, archive: Archive) -> None:
+        """Fit to convergence those that could join the archive, and offer them to it."""
         proposal, (values, _, status, _, alive, work) = self.proposal, self.standing
         self.problem.meter.work += float(work)
-        alive = self._near_front(pool, alive, slack=1.2)
-        self._run(alive, proposal.fitter, Effort(60 if self.problem.max_size else 25, 1e-6))
+        alive = self._near_front(archive, alive, self._settings.slack)
+        self._run(alive, proposal.fitter, Effort(self._settings.iterations, 1e-6))
         # The few that lead are worth the iterations that a narrow valley takes.
         slow = alive[status[alive] == Status.MAX_ITER]
-        self._run(slow[pool.would_keep(self._entries(slow), 1)], proposal.fitter, Effort(150, 1e-7))
-        alive = self._near_front(pool, alive, slack=1)
+        self._run(
+            slow[archive.would_keep(self._entries(slow), 1)],
+            proposal.fitter,
+            Effort(self._settings.valley_iterations, 1e-7),
+        )
+        alive = self._near_front(archive, alive, slack=1)
         for i in alive[np.lexsort((alive, self._sizes[alive]))]:
-            pool.admit(proposal.write(i, values[i]), int(status[i]), proposal.tree(i))
+            archive.admit(proposal.write(i, values[i]), int(status[i]), proposal.tree(i))
         if proposal.report:
             proposal.report(self.standing)
 
@@ -152,7 +162,9 @@ class Race:
         programs = self.proposal.programs
         if len(heirs := chosen[(np.isnan(programs.values) != np.isnan(values)).any(axis=1)[chosen]]):
             batch = programs._replace(values=values).take(heirs)
-            found = optimise(fitter, batch, effort, self.problem.optimizers, _INHERITED_STARTS, self._seeds[heirs])
+            found = optimise(
+                fitter, batch, effort, self.problem.optimizers, self._settings.inherited_starts, self._seeds[heirs]
+            )
             self._adopt(heirs, found, found.sse < self.standing.loss[heirs])
 
     def _adopt(self, chosen: np.ndarray, found: Solution, better: np.ndarray) -> None:
@@ -174,20 +186,22 @@ class Race:
         depth = int(max(1.5 * self.proposal.depth, share * len(chosen) / len(np.unique(self._sizes[chosen]))))
         return chosen[skyline(self._entries(chosen)._replace(n_params=0 * chosen), depth)]
 
-    def _near_front(self, pool: Pool, chosen: np.ndarray, slack: float) -> np.ndarray:
+    def _near_front(self, archive: Archive, chosen: np.ndarray, slack: float) -> np.ndarray:
         problem, proposal = self.problem, self.proposal
         chosen = chosen[(self.standing.loss < slack * proposal.ceiling)[chosen]]
         entries = self._entries(chosen)
         # Simplifying may save a couple of nodes.
-        near = pool.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
-        if problem.ignores_units and pool.members:
-            near |= pool.might_lead(entries._replace(size=np.maximum(entries.size - 2, 1), loss=entries.loss / slack))
+        near = archive.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
+        if problem.ignores_units and archive.members:
+            near |= archive.might_lead(
+                entries._replace(size=np.maximum(entries.size - 2, 1), loss=entries.loss / slack)
+            )
         if problem.complexity is not None:
             formulas = (problem.language.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
             measures = np.array(
                 [problem.complexity(expr, proposal.tree(i)) for expr, i in zip(formulas, chosen, strict=True)]
             )
-            near |= pool.would_keep(
+            near |= archive.would_keep(
                 Entries(measures, 0 * chosen, entries.loss / slack, 0 * chosen), proposal.depth, by_measure=True
             )
         return chosen[near]

@@ -8,8 +8,8 @@ from .._core.checks import require_count
 from .._io.documents import write_document
 from .._models import plots, records
 from .._models.model import Model
-from .._models.objective import Objective
 from .._models.tables import Table
+from .._noise.objective import Objective
 from .coverage import Coverage
 
 _ENDINGS = {

@@ -14,7 +14,7 @@ from .._core.derivatives import jacobian
 from .._core.expression import Expr, columns_used, evaluate, nodes, parameters
 from .._core.operators import ADD, COS, DIV, MUL, NEG, SIN, SUB
 from .._models.description import Language, parameter_nats, structure_nats
-from .._models.objective import Objective
+from .._noise.objective import Objective
 
 PRICE_SHARE = 0.5  # with less, noisy lines begin to grow false features
 _WAVE_NATS = 6.0  # a wave can be tuned to any noise, so it has little discount

@@ -14,20 +14,23 @@ from .._core.data import prepare
 from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree, resolve_complexity
 from .._fitting.first_order import resolve_optimizers
-from .._fitting.losses import Loss
+from .._fitting.user_loss import LossFunction
 from .._generation.enumeration import require_practical
 from .._io.scores import score_file
-from .._models.objective import Objective
-from .checkpoint import Checkpoint, fingerprint
+from .._noise.choice import noise_named
+from .._noise.objective import Objective
+from .checkpoint import Checkpoint
 from .constraints import Constraints
-from .driver import DEFAULT_BUDGET, Driver
+from .driver import Driver
 from .finals import Finals
+from .identity import Request, fingerprint
 from .outer import Outer
 from .pipeline import Hosts
 from .problem import Problem
 from .progress import Progress
 from .result import SearchResult
 from .selection import CRITERIA, FINALISTS, select
+from .settings import DEFAULT_BUDGET, budgeted, exhaustive
 
 MAX_VARIABLES = 100
 
@@ -42,7 +45,7 @@ def search(
     seed: int = 0,
     *,
     sigma: Any = None,
-    loss: str | Loss = "squared",
+    loss: str | LossFunction = "squared",
     optimizer: Any = "gauss-newton",
     criterion: str = "description_length",
     complexity: str | Callable[[Tree], float] = "nodes",
@@ -67,7 +70,9 @@ def search(
     '3*x**2 + 1'
     """
     began = time.monotonic()
-    whole = Objective.of(prepare(X, y, sigma, dropna), loss)
+    data = prepare(X, y, sigma, dropna)
+    noise = noise_named(loss, data)
+    whole = noise.objective(data)
     chosen, n_variables = resolve_primitives(primitives), len(whole.data.columns)
     if n_variables > MAX_VARIABLES:
         raise ValueError(f"X has {n_variables} columns; a search takes at most {MAX_VARIABLES}")
@@ -81,6 +86,8 @@ def search(
     seed = require_count(seed, "seed", 0)
     training, held_out = _hold_out(whole, seed) if criterion == "holdout" else (whole, None)
     problem = Problem(
+        training.data,
+        noise,
         training,
         chosen,
         None if outer is None else Outer.of(outer),
@@ -89,30 +96,31 @@ def search(
         resolve_optimizers(optimizer),
         max_size,
         seed,
+        exhaustive(chosen) if max_size else budgeted(chosen, n_variables, outer is not None),
     )
     if (scores is not None or distributed) and max_size is None:
         raise ValueError("scores and distributed are for exhaustive searches: give max_size")
     if scores is not None and checkpoint is not None:
         raise ValueError("scores cannot be resumed from a checkpoint: give one or the other")
-    identity = fingerprint(problem, complexity)
-    hosts = Hosts.agreeing_on(identity) if distributed else Hosts()
+    request = Request(loss, complexity)
+    hosts = Hosts.agreeing_on(fingerprint(problem, request)) if distributed else Hosts()
     with ExitStack() as stack:
         add_scores = stack.enter_context(score_file(scores)) if scores is not None and hosts.rank == 0 else None
         driver = Driver(problem, hosts, add_scores)
-        finals = Finals(driver.pool, whole)
+        finals = Finals(driver.archive, whole)
 
         def time_left() -> float:
             reserve = 0 if time_limit is None else min(seconds / 2, finals.seconds(FINALISTS))
             return began + seconds - reserve - time.monotonic()
 
-        saver = None if checkpoint is None else Checkpoint(checkpoint, identity, driver, writes=hosts.rank == 0)
+        saver = None if checkpoint is None else Checkpoint(checkpoint, request, driver, writes=hosts.rank == 0)
         bar = stack.enter_context(closing(Progress(driver, progress, allowance, time_limit)))
         stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])])
     # An interrupted step is half done, so the last whole one stands.
     if saver and stopped in ("budget", "time_limit"):
         saver.save()
     work = driver.work
-    front, ranked = select(finals, criterion, held_out, refit=driver.steps > 0)
+    front, ranked = select(finals, data, noise, criterion, held_out, refit=driver.steps > 0)
     return SearchResult(front, ranked, driver.sweep.coverage, stopped, work)
 
 

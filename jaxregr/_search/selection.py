@@ -1,24 +1,25 @@
-"""The end of a search: the pool's best are scored on all rows, ranked and told apart."""
+"""The end of a search: the archive's best are scored on all rows, ranked and told apart."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from .._core.data import Dataset
 from .._core.expression import Expr, evaluate, with_names
 from .._core.normal_form import skeleton
-from .._fitting.losses import squared
 from .._fitting.solution import Status
 from .._models.description import describe
 from .._models.model import Model
-from .._models.objective import Objective
 from .._models.records import Scores
 from .._models.scoring import scored_model
+from .._noise.base import Noise
+from .._noise.objective import Objective
+from .archive import Candidate, front_of
 from .finals import Finals
 from .outliers import outlier_discount
-from .pool import Candidate, front_of
-from .problem import WORKING_ROWS
 from .rivals import first_unbeaten, head_start, may_rival, outlook
+from .settings import WORKING_ROWS
 
 CRITERIA = ("description_length", "aic", "bic", "holdout")
 KEPT = 50  # models by the criterion, beside those on the front
@@ -46,10 +47,17 @@ def _penalised(criterion: str, objective: Objective, loss: float, n_params: int)
     return 2 * float(objective.neg_log_likelihood(loss)) + n_params * price
 
 
-def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bool) -> Selection:
+def select(
+    finals: Finals, data: Dataset, noise: Noise, criterion: str, held_out: Objective | None, refit: bool
+) -> Selection:
     """`finals` has all the rows, those in `held_out` too."""
-    pool, problem, final, by_length = finals.pool, finals.pool.problem, finals.objective, criterion == CRITERIA[0]
-    members = [c for c in pool.members if c.complete]
+    archive, problem, final, by_length = (
+        finals.archive,
+        finals.archive.problem,
+        finals.objective,
+        criterion == CRITERIA[0],
+    )
+    members = [c for c in archive.members if c.complete]
     if not members:
         raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
     eligible = [c for c in members if c.regular] or members
@@ -60,13 +68,13 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
         return _penalised(criterion, problem.working, c.loss, c.n_params)
 
     if by_length:
-        favourites = pool.shortlist(_FAVOURITES, eligible)
+        favourites = archive.shortlist(_FAVOURITES, eligible)
     else:
         favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:_FAVOURITES]
-    seeks_law = by_length and problem.ignores_units and final.loss is squared
+    seeks_law = by_length and problem.ignores_units and final.is_least_squares
     rivals = sorted(
         (c for c in eligible if seeks_law and not finals.narrows and may_rival(c.n_params, final)),
-        key=lambda c: pool.rough_outlook(c) - outlier_discount(c.expr, problem.working),
+        key=lambda c: archive.rough_outlook(c) - outlier_discount(c.expr, problem.working),
     )
     chosen = list(dict.fromkeys([*favourites, *rivals[:_RIVALS], *front_of(members), *front_of(eligible)]))
 
@@ -78,16 +86,18 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
             if length == np.inf:
                 continue
             shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
-            model = scored_model(shown, final, Status(status), Scores(candidate.complexity, length))
+            own = noise.refitted(data, evaluate(shown, data.columns))
+            loss = None if noise.is_least_squares else float(final.total(evaluate(shown, data.columns)))
+            model = scored_model(shown, data, own, Status(status), Scores(candidate.complexity, length, loss))
             if by_length:
-                score, charge = length, pool.charge(before)
+                score, charge = length, archive.charge(before)
             else:
                 score = early_score(before) if held_out else _penalised(criterion, final, model.loss, before.n_params)
                 charge = 0
             # Its description length is that of the formula without its weak parameters, which is ranked instead.
-            stand_in = pool.appraise(reduced, status, candidate.tree) if reduced and by_length else None
+            stand_in = archive.appraise(reduced, status, candidate.tree) if reduced and by_length else None
             stand_in = stand_in if stand_in and stand_in.eligible else None
-            ranks = not stand_in and pool.domain.is_regular(expr)
+            ranks = not stand_in and archive.domain.is_regular(expr)
             yield _Finalist(model, expr, score, charge, ranks, stand_in, evaluate(expr, problem.working.data.columns))
 
     finalists = list(judged(chosen))
@@ -110,7 +120,7 @@ def select(finals: Finals, criterion: str, held_out: Objective | None, refit: bo
 
 
 def _law(contenders: list[_Finalist], finals: Finals) -> _Finalist:
-    language, final = finals.pool.problem.language, finals.objective
+    language, final = finals.archive.problem.language, finals.objective
     ordered = [f._replace(charge=f.charge - outlier_discount(f.expr, final)) for f in contenders]
     ordered.sort(key=lambda f: f.score + f.charge - head_start(f.expr, language))
     if finals.narrows:  # with many rows, the whole price of a formula is a negligible part of its error
@@ -122,7 +132,7 @@ def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]
     """Of models that predict the same, only one."""
     kept: list[_Finalist] = []
     for new in finalists:
-        tolerance = 1e-8 * working.data.sse(new.sample) + 4 * working.floor * working.scale**2
+        tolerance = 1e-8 * working.data.sse(new.sample) + 4 * working.floor
         twins = [old for old in kept if np.sum(working.data.whiten(old.sample - new.sample) ** 2) <= tolerance]
         if not twins:
             kept.append(new)

@@ -14,7 +14,7 @@ from .._core.derivatives import jacobian
 from .._core.expression import Expr, call, map_leaves, parameter, parameters
 from .._core.operators import CONSTANT, MUL, POW, VARIABLE
 from .._models.description import Language, parameter_nats, structure_nats
-from .._models.objective import Objective
+from .._noise.objective import Objective
 
 # Less than all, so that of one law's forms the shortest still wins.
 _SHARE = 0.75
@@ -31,7 +31,7 @@ def unit_charge(expr: Expr, objective: Objective, loss: float, language: Languag
     names = [leaf.name for leaf in parameters(rescaled)]
     constants, units = (np.array([name.startswith(kind) for name in names]) for kind in ("constant", "unit"))
     with np.errstate(all="ignore"):
-        slopes = sample.whiten(jacobian(rescaled, sample.columns).T / objective.scale)
+        slopes = sample.whiten(jacobian(rescaled, sample.columns).T)
         rescalings = slopes[:, units] * math.sqrt(len(objective.data) / len(sample) / objective.variance(loss))
     if not (np.isfinite(slopes).all() and np.all(np.abs(rescalings) < 1e100)):
         return MAX_CHARGE

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._core.expression import Expr, evaluate
-from .._fitting.engine import BLOCK, Fitter
-from .._fitting.losses import squared
-from .problem import Problem
-from .race import Screening
+from ..._core.expression import Expr, evaluate
+from ..._fitting.engine import BLOCK, Fitter
+from ..._fitting.losses import SQUARED
+from ..problem import Problem
+from ..race import Screening
 
 
 class CondensedRows:
@@ -17,7 +17,7 @@ class CondensedRows:
         self._problem, data = problem, problem.working.data
         self._size = BLOCK if len(data.columns) == 1 else 2 * BLOCK
         self._clusters = None
-        if len(data.columns) <= 2 and len(data) > self._size and problem.working.loss is squared:
+        if len(data.columns) <= 2 and len(data) > self._size and problem.working.is_least_squares:
             # Half by rank and half by value, so that sparse tails keep their own clusters.
             ranks = np.array([np.searchsorted(np.sort(column), column) for column in data.columns]) / len(data)
             points = ranks + data.columns / np.maximum(np.ptp(data.columns, axis=1, keepdims=True), 1e-300)
@@ -41,5 +41,5 @@ class CondensedRows:
             y = evaluate(expr, centres) + means(data.y - evaluate(expr, data.columns))
             if np.isfinite(y).all():
                 amplitude = problem.outer.argument_size(y) if problem.outer else None
-                return Screening(Fitter(centres, y, totals**-0.5, squared, amplitude, problem.meter), self._size)
+                return Screening(Fitter(centres, y, totals**0.5, SQUARED, amplitude, problem.meter), self._size)
         return Screening(problem.fitter, 2 * BLOCK)

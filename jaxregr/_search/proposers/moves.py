@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import (
+from ..._core.expression import (
     Expr,
     call,
     columns_used,
@@ -20,13 +20,13 @@ from .._core.expression import (
     substitute,
     without_names,
 )
-from .._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
-from .._core.parser import parse
-from .._core.primitives import has_free_constant
-from .._fitting.starts import strongest_cycles
-from .._terms.shapes import LOCAL
-from .pool import Candidate, Pool, front_of
-from .problem import Problem
+from ..._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
+from ..._core.parser import parse
+from ..._core.primitives import has_free_constant
+from ..._fitting.starts import strongest_cycles
+from ..._terms.shapes import LOCAL
+from ..archive import Archive, Candidate, front_of
+from ..problem import Problem
 
 # In these, s is the subtree and v a variable. `zero` and `one` are parameters that start at that value, so that
 # the neighbour starts as good as its parent; the other parameters' starts are drawn.
@@ -83,10 +83,14 @@ class Moves:
         self.problem = problem
         self._leaves = list(dict.fromkeys([*problem.variables, *problem.centred_variables]))
 
-    def neighbours(self, parent: Candidate, pool: Pool) -> list[Neighbour]:
+    def neighbours(self, parent: Candidate, archive: Archive) -> list[Neighbour]:
         """Without the outer function. The first is the parent itself, from new starts."""
         inner = self.problem.language.inner(parent.expr)
-        moves = self._open_moves(inner, parent, pool) if self.problem.is_open else self._primitive_moves(inner)
+        moves = (
+            self._open_moves(inner, parent, archive)
+            if self.problem.settings.any_formula
+            else self._primitive_moves(inner)
+        )
         return [Neighbour(_redrawn(inner), 24), *moves]
 
     def _primitive_moves(self, inner: Expr) -> Iterator[Neighbour]:
@@ -106,7 +110,7 @@ class Moves:
                 for leaf in leaves:
                     yield Neighbour(without_names(_fill(_JOINS[0], inner, primitive.apply([leaf], "_new"))), 12)
 
-    def _open_moves(self, inner: Expr, parent: Candidate, pool: Pool) -> Iterator[Neighbour]:
+    def _open_moves(self, inner: Expr, parent: Candidate, archive: Archive) -> Iterator[Neighbour]:
         for node, above, rebuild in sites(inner):
             changes = [_fill(text, node, leaf) for text in _GENTLE_MIXES for leaf in self._leaves]
             if node.op is CONSTANT:
@@ -125,7 +129,7 @@ class Moves:
             for core in cores(node):
                 for text in _CURVES:
                     yield Neighbour(rebuild(_fill(f"p*{text} + q", core)), 6)
-        for addition in self._additions(parent, pool):
+        for addition in self._additions(parent, archive):
             yield from (Neighbour(_fill(text, inner, addition), 6) for text in _JOINS)
 
     def _upheavals(self, node: Expr) -> Iterator[Expr]:
@@ -144,10 +148,10 @@ class Moves:
         if node.op is not VARIABLE and len(self._leaves) <= 2:
             yield from (_fill(text, leaf) for text in _SHAPES for leaf in self._leaves)
 
-    def _additions(self, parent: Candidate, pool: Pool) -> Iterator[Expr]:
+    def _additions(self, parent: Candidate, archive: Archive) -> Iterator[Expr]:
         """What may be missing from the whole: a simple shape, a wave or peak seen in the residuals, another model."""
         data = self.problem.working.data
-        residuals = data.whiten(data.y - evaluate(parent.expr, data.columns))
+        residuals = data.residuals(evaluate(parent.expr, data.columns))
         for leaf in self.problem.centred_variables:
             yield from (_fill(text, leaf) for text in _SHAPES + _FEATURES)
             x = evaluate(leaf, data.columns)
@@ -161,7 +165,7 @@ class Moves:
                 strength = bumps @ residuals / np.sqrt((bumps**2).sum(axis=1) + 1e-9)
                 for centre in centres[[strength.argmax(), strength.argmin()]].tolist():
                     yield from (_starting_at(_fill(text, leaf), sharpness, -centre) for text in _FEATURES[:2])
-        for other in front_of(pool.members):
+        for other in front_of(archive.members):
             if 1 < other.nodes <= 12 and other is not parent:
                 yield self.problem.language.inner(other.expr)
 

@@ -5,29 +5,28 @@ from collections import Counter
 
 import numpy as np
 
+from ..archive import Archive, Candidate
+from ..problem import Problem
+from ..race import Proposal, propose
+from ..settings import MAX_NODES
+from .base import FromParents, State
 from .condensing import CondensedRows
 from .moves import Moves
-from .pool import Candidate, Pool
-from .problem import Problem
-from .race import Proposal, propose
-
-MAX_NODES = 60
-_READABLE = 20  # nodes
-_MAX_NODES_PROPOSED = 24_000  # in one step, which keeps it short
 
 
-class Growth:
+class Growth(FromParents):
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        super().__init__(problem)
+        self._settings = problem.settings.growth
         self.visits = Counter[int]()  # how many parents there have been of each size
         self._moves, self._condensed = Moves(problem), CondensedRows(problem)
 
-    def propose(self, pool: Pool) -> Proposal | None:
-        if (parent := self._next_parent(pool)) is None:
+    def propose(self, archive: Archive) -> Proposal | None:
+        if (parent := self._next_parent(archive)) is None:
             return None
-        parent.done.add("growth")
+        self.use(parent)
         self.visits[parent.nodes] += 1
-        language, found = self.problem.language, self._moves.neighbours(parent, pool)
+        language, found = self.problem.language, self._moves.neighbours(parent, archive)
         # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
         order = np.lexsort(
             (
@@ -35,17 +34,28 @@ class Growth:
                 np.array([1 < neighbour.n_starts < 4 for neighbour in found]),
             )
         )
-        found = [found[i] for i in np.sort(order[: _MAX_NODES_PROPOSED // (parent.nodes + 4)])]
+        found = [found[i] for i in np.sort(order[: self._settings.most_nodes_proposed // (parent.nodes + 4)])]
         expressions = [language.with_inner(parent.expr, neighbour.expr) for neighbour in found]
         n_starts = np.array([neighbour.n_starts for neighbour in found])
         return propose(
-            self.problem, expressions, n_starts=n_starts, screening=self._condensed.around(parent.expr), depth=3
+            self.problem,
+            expressions,
+            n_starts=n_starts,
+            screening=self._condensed.around(parent.expr),
+            depth=self._settings.depth,
         )
 
-    def _next_parent(self, pool: Pool) -> Candidate | None:
+    def state(self) -> State:
+        return super().state() | {"visits": list(self.visits.items())}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self.visits = Counter(dict(state["visits"]))
+
+    def _next_parent(self, archive: Archive) -> Candidate | None:
         """In turn: a model that does well for its size, the best by description length, and one at a neglected size."""
-        members = pool.members
-        waiting = [c for c in members if "growth" not in c.done and 1 < c.nodes < MAX_NODES]
+        members = archive.members
+        waiting = [c for c in members if not self.has_used(c) and 1 < c.nodes < MAX_NODES]
         if not waiting:
             return None
         # Every other parent is a plain one.
@@ -53,15 +63,15 @@ class Growth:
         if parity == 0 and any(c.plain for c in waiting):
             members, waiting = [c for c in members if c.plain], [c for c in waiting if c.plain]
         if turn == 1:
-            short = pool.shortlist(12, [c for c in waiting if c.regular] or waiting)
-            return min(short, key=lambda c: pool.charged_length(c) + 3 * self.visits[c.nodes])
+            short = archive.shortlist(12, [c for c in waiting if c.regular] or waiting)
+            return min(short, key=lambda c: archive.charged_length(c) + 3 * self.visits[c.nodes])
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
         if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.
             price = (
                 (1.5 if turn else 1)
-                * math.log(loss.max() / loss[size <= _READABLE].min(initial=loss.max()))
-                / _READABLE
+                * math.log(loss.max() / loss[size <= self._settings.readable].min(initial=loss.max()))
+                / self._settings.readable
             )
             return min(
                 waiting, key=lambda c: math.log(c.loss) + price * (c.nodes + self.visits[c.nodes] + 2 * (not c.regular))
@@ -69,6 +79,8 @@ class Growth:
 
         def neglect(c: Candidate) -> tuple[float, float]:
             ahead = np.count_nonzero((size <= c.nodes) & (loss < c.loss))
-            return ahead + 2 * (not c.regular) + self.visits[c.nodes] / 2 + max(c.nodes - _READABLE, 0), c.nodes
+            return ahead + 2 * (not c.regular) + self.visits[c.nodes] / 2 + max(
+                c.nodes - self._settings.readable, 0
+            ), c.nodes
 
         return min(waiting, key=neglect)

@@ -10,21 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.derivatives import jacobian
-from .._core.expression import Expr, call, constant, custom_operators, evaluate, parameter, parameters, sites
-from .._core.operators import ADD, CONSTANT, DIV, EXP, MUL
-from .._terms.dictionary import Terms, monomials
-from .._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
-from .growth import MAX_NODES
+from ..._core.derivatives import jacobian
+from ..._core.expression import Expr, call, constant, custom_operators, evaluate, parameter, parameters, sites
+from ..._core.operators import ADD, CONSTANT, DIV, EXP, MUL
+from ..._terms.dictionary import Terms, monomials
+from ..._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
+from ..archive import Archive, Candidate
+from ..problem import Problem
+from ..race import Proposal, propose
+from ..settings import MAX_NODES
+from .base import FromParents
 from .moves import cores
-from .pool import Candidate, Pool
-from .problem import Problem
-from .race import Proposal, propose
-
-_ROWS = 384
-_PLACES_FOR_EACH_KIND = 3
-_LEAST_GAIN = 1.5  # nats: chance gives this much to one term in twelve
-_LARGE_KIND = 500  # terms
 
 
 class _Place(NamedTuple):
@@ -40,37 +36,41 @@ class _Place(NamedTuple):
         return [self.rebuild(call(op, self.node, factor)) for op, factor in factors]
 
 
-class Corrections:
+class Corrections(FromParents):
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._data = problem, problem.working.data.rows(slice(_ROWS))
+        super().__init__(problem)
+        self._settings = problem.settings.corrections
+        self._data = problem.working.data.rows(slice(self._settings.rows))
 
-    def propose(self, pool: Pool) -> Proposal | None:
-        if (parent := self._next_parent(pool)) is None:
+    def propose(self, archive: Archive) -> Proposal | None:
+        if (parent := self._next_parent(archive)) is None:
             return None
-        parent.done.add("corrections")
+        self.use(parent)
         with np.errstate(all="ignore"):
             found = list(self._corrected(parent.expr))
         return propose(self.problem, found, n_starts=1)
 
-    def _next_parent(self, pool: Pool) -> Candidate | None:
+    def _next_parent(self, archive: Archive) -> Candidate | None:
         """The best as a rival, at a size with few parents yet. Every other one is plain."""
-        members = pool.members
-        waiting = [c for c in members if c.regular and "corrections" not in c.done and c.nodes < MAX_NODES - 4]
+        members = archive.members
+        waiting = [c for c in members if c.regular and not self.has_used(c) and c.nodes < MAX_NODES - 4]
         # Slopes through a user's own function would be compiled, for each formula.
         waiting = [c for c in waiting if self.problem.language.inner(c.expr).args and not custom_operators(c.expr)]
-        taken = np.bincount([c.nodes for c in members if "corrections" in c.done], minlength=MAX_NODES).tolist()
+        taken = np.bincount([c.nodes for c in members if self.has_used(c)], minlength=MAX_NODES).tolist()
         if sum(taken) % 2:
             waiting = [c for c in waiting if c.plain] or waiting
-        return min(waiting, key=lambda c: pool.rough_outlook(c) + sum(taken[c.nodes - 1 : c.nodes + 2]), default=None)
+        return min(
+            waiting, key=lambda c: archive.rough_outlook(c) + sum(taken[c.nodes - 1 : c.nodes + 2]), default=None
+        )
 
     @cached_property
     def _kinds_of_term(self) -> list[Terms]:
         """Not counted as work, since a resumed search would count it twice."""
         centred, count = self.problem.centred_variables, len(self.problem.variables)
         kinds = [monomials(centred, self._data.columns, size).terms for size in (2 * count, min(12 * count**2, 400))]
-        if count <= 8:
+        if count <= self._settings.most_for_grids:
             kinds += self._on_grids([POWER], self.problem.variables) + self._on_grids([DECAY, HYPERBOLA], centred)
-        return kinds + (self._on_grids([*LOCAL, WAVE], centred) if count <= 3 else [])
+        return kinds + (self._on_grids([*LOCAL, WAVE], centred) if count <= self._settings.most_for_peaks else [])
 
     def _on_grids(self, shapes: Sequence[str], leaves: Sequence[Expr]) -> list[Terms]:
         return [on_grids([shape], leaves, self._data.columns) for shape in shapes]
@@ -79,7 +79,7 @@ class Corrections:
         data, language, meter = self._data, self.problem.language, self.problem.meter
         own = data.whiten(jacobian(expr, data.columns).T)
         basis = np.linalg.qr(_unit_rows(own.T).T)[0].T
-        residuals = _unit_rows(data.whiten(data.y - evaluate(expr, data.columns)))
+        residuals = _unit_rows(data.residuals(evaluate(expr, data.columns)))
         directions = np.vstack([_unit_rows(residuals - basis @ residuals @ basis), basis])
         places, slopes = self._places(expr)
         if not places:
@@ -89,12 +89,14 @@ class Corrections:
         meter.work += sum(1500 + kind.values.size / 8 for kind in of_core)
         for kind in filter(lambda kind: kind.size, self._kinds_of_term + of_core):
             # Large kinds have the sharp terms, which little else resembles: float32 and the outer places do for them.
-            terms, reach = (kind.values, 8) if kind.size > _LARGE_KIND else (kind.values.astype(float), None)
+            terms, reach = (
+                (kind.values, 8) if kind.size > self._settings.large_kind else (kind.values.astype(float), None)
+            )
             shares = _shares(terms, slopes[:reach], directions)
             meter.work += 2000 + shares.size * len(data) * (len(directions) + 4) * terms.itemsize / 16_000
             best = shares.max(axis=0)
-            for place in np.argsort(-best, kind="stable")[:_PLACES_FOR_EACH_KIND]:
-                if best[place] * len(data) / 2 > _LEAST_GAIN:
+            for place in np.argsort(-best, kind="stable")[: self._settings.places_for_each_kind]:
+                if best[place] * len(data) / 2 > self._settings.least_gain:
                     term = call(MUL, parameter(0.0), kind.write(int(shares[:, place].argmax())))
                     yield from (language.with_inner(expr, form) for form in places[place].insertions(term))
 

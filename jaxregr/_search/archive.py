@@ -1,7 +1,7 @@
 """The best models so far: those that few others beat at once in loss, nodes and parameters."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,14 +13,12 @@ from .._core.printer import node_count
 from .._core.programs import encode
 from .._core.trees import Tree
 from .._models.description import describe, structure_nats
-from .._models.objective import Objective
+from .._noise.objective import Objective
 from .domain import Domain
 from .problem import Problem
 from .rivals import PRICE_SHARE, wave_surcharge
 from .skyline import Entries, skyline
 from .units import MAX_CHARGE, unit_charge
-
-ADMISSION_WORK = 650  # for each node, in the fitter's units
 
 
 @dataclass(eq=False)
@@ -38,7 +36,7 @@ class Candidate:
     rough_length: float
     length: float | None = None
     unit_charge: float | None = None
-    done: set[str] = field(default_factory=set)  # the proposers that have started from it
+    lineage: int = 0  # a slightly better fit of the same formula keeps it, and so is no new parent
 
     @property
     def eligible(self) -> bool:
@@ -49,9 +47,9 @@ class Candidate:
         return wave_surcharge(self.expr)
 
 
-class Pool:
-    def __init__(self, problem: Problem, depth: int) -> None:
-        self.problem, self.depth = problem, depth
+class Archive:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.depth, self.admitted = problem, problem.settings.archive_depth, 0
         self.domain = Domain(problem.working.data)
         self.by_key: dict[str, Candidate] = {}
         self.trimmed_size = 100
@@ -85,7 +83,7 @@ class Pool:
         """A fitted formula in its shortest form, with its scores; None if it is undefined or forbidden."""
         problem, language, working = self.problem, self.problem.language, self.problem.working
         raw = language.with_inner(expr, self.domain.without_abs(language.inner(expr)))
-        problem.meter.work += ADMISSION_WORK * node_count(raw)
+        problem.meter.work += self.problem.settings.costs.admission * node_count(raw)
         try:
             forms = [language.simplified(raw), raw]
         except ArithmeticError:
@@ -106,10 +104,12 @@ class Pool:
         if (new := self.appraise(expr, status, tree)) is None:
             return
         key = f"{skeleton(new.expr)} {new.complexity} {new.regular}"
+        self.admitted += 1
+        new.lineage = self.admitted
         if old := self.by_key.get(key):
             if old.loss <= new.loss * (1 + 1e-9):
                 return
-            new.done = set(old.done) if old.loss < 1.01 * new.loss else set()
+            new.lineage = old.lineage if old.loss < 1.01 * new.loss else new.lineage
         if self._displaces_twins(new):
             self.by_key[key] = new
         if len(self.by_key) > 1.3 * self.trimmed_size:
@@ -144,7 +144,7 @@ class Pool:
         problem = self.problem
         if candidate.unit_charge is None and problem.ignores_units:
             candidate.unit_charge = unit_charge(candidate.expr, problem.working, candidate.loss, problem.language)
-            problem.meter.work += ADMISSION_WORK * (4 + candidate.nodes / 4)
+            problem.meter.work += self.problem.settings.costs.admission * (4 + candidate.nodes / 4)
         return candidate.unit_charge or 0.0
 
     def charged_length(self, candidate: Candidate) -> float:
@@ -169,7 +169,7 @@ class Pool:
         for candidate in shortlist:
             if candidate.length is None:
                 candidate.length = describe(candidate.expr, self.problem.working, self.problem.language).length
-                self.problem.meter.work += 2 * ADMISSION_WORK * candidate.nodes
+                self.problem.meter.work += 2 * self.problem.settings.costs.admission * candidate.nodes
         return sorted(shortlist, key=lambda c: ((c.length or 0) + self.charge(c), c.nodes))[:count]
 
 

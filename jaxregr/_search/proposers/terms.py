@@ -4,25 +4,25 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._terms import transforms
-from .._terms.dictionary import Step
-from .._terms.forms import Forms
-from .._terms.polynomials import Polynomials
-from .._terms.relevance import relevant_columns
-from .._terms.subsets import MAX_ROWS
-from .pool import Pool
-from .problem import Problem
-from .race import Proposal, propose
+from ..._terms import transforms
+from ..._terms.dictionary import Step
+from ..._terms.forms import Forms
+from ..._terms.polynomials import Polynomials
+from ..._terms.relevance import relevant_columns
+from ..._terms.subsets import MAX_ROWS
+from ..archive import Archive
+from ..problem import Problem
+from ..race import Proposal, propose
+from .base import Proposer, State
 
-_MAX_VARIABLES = 16
 
-
-class TermSearch:
+class TermSearch(Proposer):
     def __init__(self, problem: Problem) -> None:
-        self.problem, self._steps = problem, enumerate(self._all_steps())
+        super().__init__(problem)
+        self._settings, self._steps = problem.settings.terms, enumerate(self._all_steps())
         self.finished = 0  # steps; a resumed search skips that many
 
-    def propose(self, pool: Pool) -> Proposal | None:
+    def propose(self, archive: Archive) -> Proposal | None:
         for number, (formulas, work) in self._steps:
             if number >= self.finished:
                 self.finished += 1
@@ -30,6 +30,12 @@ class TermSearch:
                 if formulas:
                     return propose(self.problem, formulas, n_starts=1)
         return None
+
+    def state(self) -> State:
+        return {"finished": self.finished}
+
+    def restore(self, state: State) -> None:
+        self.finished = state["finished"]
 
     def _all_steps(self) -> Iterator[Step]:
         problem, data = self.problem, self.problem.working.data
@@ -42,15 +48,17 @@ class TermSearch:
             else everything
         )
         likely, weights = (
-            sorted(likely[:_MAX_VARIABLES]) or everything[:_MAX_VARIABLES],
+            sorted(likely[: self._settings.most_variables]) or everything[: self._settings.most_variables],
             data.whiten(np.ones(len(data))),
         )
-        plan = [(likely, 2000), (likely, 16_000)][: len(likely)]  # one variable has too few terms for a second round
-        if likely != everything and len(everything) <= _MAX_VARIABLES:
-            plan.append((everything, 16_000))
+        plan = [(likely, size) for size in self._settings.dictionary_sizes][
+            : len(likely)
+        ]  # one variable has too few terms for a second round
+        if likely != everything and len(everything) <= self._settings.most_variables:
+            plan.append((everything, self._settings.dictionary_sizes[-1]))
         for level, (chosen, size) in enumerate(plan if everything else []):
             leaves = [problem.variables[i] for i in chosen]
-            size = min(size, 1500 * len(leaves) ** 2)
+            size = min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2)
             rows = data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], weights[:MAX_ROWS]
             found = Forms(leaves, *rows, size)
             if level == 0:

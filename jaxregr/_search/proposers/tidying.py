@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.exact import simple_forms
-from .._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
-from .._core.factoring import merged, refactored
-from .._core.operators import ADD, POW, SUB
-from .pool import Pool, front_of
-from .problem import Problem
-from .race import Proposal, propose
+from ..._core.exact import simple_forms
+from ..._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
+from ..._core.factoring import merged, refactored
+from ..._core.operators import ADD, POW, SUB
+from ..archive import Archive, front_of
+from ..race import Proposal, propose
+from .base import FromParents
 
 
 def _roundings(value: float, is_exponent: bool) -> list[float]:
@@ -67,29 +67,28 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
         yield shorter, 0
 
 
-class Tidying:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-
-    def propose(self, pool: Pool) -> Proposal | None:
-        problem, language = self.problem, self.problem.language
-        leaders = pool.leaders(5 if problem.max_size else 2)
-        front = front_of(pool.members)[0 if problem.max_size or leaders[0].loss > problem.working.floor else -1 :]
-        plain = front_of([c for c in pool.members if c.plain])[-2:] if problem.is_open else []
-        waiting = [c for c in dict.fromkeys([*leaders, *plain, *front]) if "tidying" not in c.done]
+class Tidying(FromParents):
+    def propose(self, archive: Archive) -> Proposal | None:
+        problem, language, settings = self.problem, self.problem.language, self.problem.settings
+        leaders = archive.leaders(settings.tidying.leaders)
+        front = front_of(archive.members)[
+            -1 if settings.stops_early and leaders[0].loss <= problem.working.floor else 0 :
+        ]
+        plain = front_of([c for c in archive.members if c.plain])[-2:] if settings.any_formula else []
+        waiting = [c for c in dict.fromkeys([*leaders, *plain, *front]) if not self.has_used(c)]
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
-        room = 0 if problem.max_size and problem.complexity else 40
+        room = 0 if settings.sweep.runs_ahead and problem.complexity else settings.tidying.nodes_together
         chosen = [c for i, c in enumerate(waiting) if i == 0 or sum(c.nodes for c in waiting[: i + 1]) <= room]
         expressions, ceilings = [], []
         for candidate in chosen:
-            candidate.done.add("tidying")
+            self.use(candidate)
             inner, variance = language.inner(candidate.expr), float(problem.working.variance(candidate.loss))
             # The model itself goes too, to finish a fit that ran out of iterations.
-            for form, rounded in [(inner, 0), *variants(inner, problem.is_open)]:
+            for form, rounded in [(inner, 0), *variants(inner, settings.any_formula)]:
                 expressions.append(language.with_inner(candidate.expr, form))
                 # Among so many formulas some constant is always near a simple number, and description length would
                 # pay several standard errors for it. So the data must not object by more than about two.
                 ceilings.append(
-                    candidate.loss + (2 + 2 * rounded) * variance if rounded and problem.is_open else np.inf
+                    candidate.loss + (2 + 2 * rounded) * variance if rounded and settings.any_formula else np.inf
                 )
         return propose(problem, expressions, chosen[0].tree if chosen else None, n_starts=2, ceiling=np.array(ceilings))

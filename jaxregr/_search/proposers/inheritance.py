@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._core.programs import Programs
-from .._generation.forest import Alphabet
+from ..._core.programs import Programs
+from ..._generation.forest import Alphabet
 
 
 def _keys(rows: np.ndarray) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""A fitted formula as a pure JAX function of its parameters and X."""
+
+from collections.abc import Hashable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._core.arrays import Array, PyTree, as_floats, usual_promotion
+from .._core.data import keys_in
+from .._core.expression import Expr, columns_used, listing_order, nodes, parameters, trace
+from .._core.operators import SUB
+
+Variables = tuple[tuple[str, Hashable], ...]
+
+
+@usual_promotion
+def pure_function(expr: Expr, variables: Variables, params: PyTree, X: PyTree) -> jax.Array:
+    columns = _columns(expr, variables, X)
+    arrays = as_floats(*columns.values(), *_in_order(expr, params))
+    result = trace(expr, dict(zip(columns, arrays, strict=False)), arrays[len(columns) :])
+    return jnp.broadcast_to(jnp.asarray(result, arrays[0].dtype), arrays[0].shape)
+
+
+@usual_promotion
+def centred_polynomial(centred: Expr, plain: Expr, variables: Variables, params: PyTree, X: PyTree) -> jax.Array:
+    """The plain powers' coefficients cancel, so only their change from the fitted ones goes through those powers."""
+    (column,) = _columns(plain, variables, X).values()
+    centre = next(node.args[1].value for node in nodes(centred) if node.op is SUB)
+    # A NumPy column is centred before JAX can round it to float32.
+    x, offset, *given = as_floats(column, column - centre, *_in_order(plain, params))
+    fitted, stable = (jnp.asarray([leaf.value for leaf in parameters(form)], x.dtype) for form in (plain, centred))
+    return jnp.polyval(stable[::-1], offset) + jnp.polyval((jnp.stack(given) - fitted)[::-1], x)
+
+
+def _in_order(expr: Expr, params: PyTree) -> list[Array]:
+    names = [node.name for node in parameters(expr)]
+    if not isinstance(params, dict):
+        listed = [names[i] for i in listing_order(names)]
+        if len(params) != len(names):
+            raise ValueError(f"params must hold {len(names)} value(s) ({', '.join(listed)}), not {len(params)}")
+        params = dict(zip(listed, params, strict=True))
+    return [params[name] for name in names]
+
+
+def _columns(expr: Expr, variables: Variables, X: PyTree) -> dict[int, Array]:
+    if hasattr(X, "keys") and not hasattr(X, "dtype"):
+        keys = keys_in(X, dict(variables), columns_used(expr)) or {0: next(iter(X))}
+        return {i: _array(X[key]) for i, key in keys.items()}
+    X = _array(X)
+    single = len(variables) == 1 and X.ndim < 2
+    if not single and X.shape[-1:] != (len(variables),):
+        raise ValueError(f"X must have {len(variables)} column(s), but has shape {X.shape}")
+    return {i: X if single else X[..., i] for i in range(len(variables))}
+
+
+def _array(values: PyTree) -> Array:
+    traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(values))
+    return jnp.asarray(values) if traced else np.asarray(values) * 1.0

@@ -1,0 +1,117 @@
+"""Which noise model a formula's residuals call for."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.data import Dataset
+from .base import Gaussian, Noise
+from .continuous import CONSTANT, GIVEN, PROPORTION, PROPORTIONAL, ROOT, SIGMA, Continuous
+from .discrete import Counts, Discrete, Successes
+from .tails import Normal, Student, Wild
+
+# What it takes, in nats, to be preferred to the plain model. Chance gives a wrong model 3 in about one data set of 70.
+_OTHER_SIZE_NATS, _SECOND_PART_NATS, _TAIL_NATS, _COUNTS_NATS = 3.0, 2.5, 4.0, 1.0
+_LEAST_ROWS_FOR_TAILS = 12
+_MOST_WILD = 0.25  # of the rows
+_DECADES = 4  # between the 5th and 95th percentiles of |y|, beyond which a search begins with relative errors
+_ROUGH = 2e-3  # a tolerance that is enough to choose by
+
+
+class Explanation(NamedTuple):
+    noise: Noise
+    nats: float  # −log likelihood, and the price of the noise model
+
+
+def first_guess(data: Dataset) -> Noise:
+    if _are_outcomes(data):
+        return Successes()
+    low, high = np.quantile(np.abs(data.y), [0.05, 0.95])
+    if data.sigma is None and low > 0 and high > 10**_DECADES * low:
+        return Continuous((PROPORTIONAL,), inferred=True)
+    return Gaussian()
+
+
+def price(noise: Noise, data: Dataset) -> float:
+    """Of a model that was inferred."""
+    if isinstance(noise, Discrete):
+        return _COUNTS_NATS * isinstance(noise, Counts) + _SECOND_PART_NATS * noise.extra_params
+    if not isinstance(noise, Continuous):
+        return 0.0
+    other_size = noise.logarithmic or noise.parts != _usual_parts(data)
+    return (
+        _OTHER_SIZE_NATS * other_size
+        + _SECOND_PART_NATS * (len(noise.parts) - 1)
+        + _TAIL_NATS * bool(noise.tail.n_params)
+    )
+
+
+def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
+    """The likeliest model at its price. `nats` is infinite if y cannot arise from this prediction."""
+    found = [_explained(noise, data, prediction) for noise in _families(data)]
+    found.sort(key=lambda explanation: explanation.nats)
+    if len(data) >= _LEAST_ROWS_FOR_TAILS and not data.is_matched_by(prediction):
+        # Wild rows hide how the rest's size goes, so every size is tried with them.
+        sizes = [noise for noise, nats in found if isinstance(noise, Continuous) and nats < math.inf]
+        heavy = [_explained(replace(noise, tail=Wild()), data, prediction) for noise in sizes]
+        for noise, _ in sorted(heavy, key=lambda explanation: explanation.nats)[:2]:
+            heavy.append(_explained(replace(noise, tail=Student()), data, prediction))
+        best = min(heavy, key=lambda explanation: explanation.nats, default=found[0])
+        if best.nats < found[0].nats and is_scattered(best.noise, data, prediction):
+            return best
+    return found[0]
+
+
+def simplest_form(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
+    """Plain least squares, if it comes to the same."""
+    if isinstance(noise, Continuous) and noise == Continuous(_usual_parts(data), sizes=noise.sizes, inferred=True):
+        scales = data.whiten(noise.scales(data, prediction))
+        if scales.max() < 1.05 * (1 if data.noise_is_known else scales.min()):
+            return Gaussian()
+    return noise
+
+
+def is_scattered(noise: Noise, data: Dataset, prediction: np.ndarray) -> bool:
+    """Whether its wild rows are few and apart. Rows that stray together are a feature that the formula lacks."""
+    wild = noise.wild_rows(data, prediction)
+    if len(wild) > _MOST_WILD * len(data):
+        return False
+    side = np.zeros(len(data))
+    side[wild] = np.sign(data.y - prediction)[wild]
+    together = (side[data.neighbours[wild, :2]] == side[wild, None]).any(axis=1).sum()
+    chance = 1 - (1 - len(wild) / len(data)) ** 2
+    return bool(together <= max(2, len(wild) * (1 + chance) / 2))
+
+
+def _explained(noise: Noise, data: Dataset, prediction: np.ndarray) -> Explanation:
+    noise = noise.refitted(data, prediction, _ROUGH)
+    return Explanation(noise, price(noise, data) - noise.log_likelihood(data, prediction))
+
+
+def _are_outcomes(data: Dataset) -> bool:
+    return data.trials is not None or (not data.noise_is_known and set(np.unique(data.y)) == {0, 1})
+
+
+def _usual_parts(data: Dataset) -> tuple[str, ...]:
+    return (CONSTANT if data.sigma is None else GIVEN if data.noise_is_known else SIGMA,)
+
+
+def _families(data: Dataset) -> Iterator[Noise]:
+    y = data.y
+    if _are_outcomes(data):
+        yield from [Successes(), Successes(0.1)][: 1 + (data.trials is not None)]
+        return
+    sizes, logarithmic = [_usual_parts(data)], [_usual_parts(data)]
+    if data.noise_is_known:
+        sizes += [(SIGMA,), (GIVEN, CONSTANT), (GIVEN, PROPORTIONAL)]
+        logarithmic = [(GIVEN, CONSTANT)]
+    elif data.sigma is None:
+        sizes += [(ROOT,), (PROPORTIONAL,), (CONSTANT, PROPORTIONAL)]
+        sizes += [(PROPORTION,), (CONSTANT, PROPORTION)] * bool(y.min() >= 0 and 0.5 < y.max() <= 1)
+        if y.min() >= 0 and y.max() < 1e9 and np.all(y == np.round(y)):
+            yield from (Counts(), Counts(0.1))
+    yield from (Continuous(parts, Normal(), inferred=True) for parts in sizes)
+    yield from (Continuous(parts, Normal(), True, inferred=True) for parts in logarithmic if y.min() > 0)

@@ -1,0 +1,39 @@
+"""A noise model as JSON values and back."""
+
+from dataclasses import fields
+from typing import Any
+
+from .base import Gaussian, Noise
+from .continuous import Continuous
+from .discrete import Counts, Successes
+from .tails import Normal, Resistant, Student, Tail, Wild
+from .user import Unnamed
+
+_KINDS: dict[str, type] = {
+    "gaussian": Gaussian,
+    "continuous": Continuous,
+    "counts": Counts,
+    "successes": Successes,
+    "unnamed": Unnamed,
+    "normal": Normal,
+    "student": Student,
+    "wild": Wild,
+    "resistant": Resistant,
+}
+
+
+def of_noise(noise: Noise | Tail) -> dict[str, Any]:
+    values = {field.name: getattr(noise, field.name) for field in fields(noise)}
+    kind = next(name for name, kind in _KINDS.items() if kind is type(noise))
+    return {"kind": kind} | {
+        name: of_noise(value) if isinstance(value, Tail) else value for name, value in values.items()
+    }
+
+
+def to_noise(record: dict[str, Any]) -> Any:
+    def restored(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(restored, value))
+        return to_noise(value) if isinstance(value, dict) else float(value) if value in ("inf", "nan") else value
+
+    return _KINDS[record["kind"]](**{name: restored(value) for name, value in record.items() if name != "kind"})

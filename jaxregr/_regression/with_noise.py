@@ -1,0 +1,62 @@
+"""Fits a formula's parameters together with those of its noise."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._core.data import Dataset
+from .._core.expression import Expr, evaluate
+from .._fitting.first_order import GAUSS_NEWTON
+from .._fitting.solution import Solution
+from .._noise.base import Noise
+from .._noise.inference import inferred, simplest_form
+from .._noise.objective import Objective
+from .direct import Limits, fit_directly
+
+Polish = Callable[[Objective, np.ndarray], Solution]  # from a start that is near the minimum
+_ROUNDS = 60
+INFERENCE_ROWS = 4096  # that are enough to choose a noise model
+
+
+def polished(
+    expr: Expr, objective: Objective, start: np.ndarray, max_iter: int = 100, tolerance: float = 1e-12
+) -> Solution:
+    unbounded = Limits(np.full(len(start), -np.inf), np.full(len(start), np.inf))
+    return fit_directly(expr, objective, start, unbounded, GAUSS_NEWTON, max_iter, tolerance, near=True).solution
+
+
+def fit_with_noise(
+    expr: Expr,
+    data: Dataset,
+    noise: Noise,
+    found: Solution,
+    polish: Polish,
+    rounds: int = _ROUNDS,
+    tolerance: float = 1e-9,
+) -> tuple[Solution, Noise]:
+    """The parameters and the noise each depend on the other, so they are fitted in turn until the likelihood rests."""
+    before = np.nan
+    for remaining in reversed(range(rounds + 1)):
+        prediction = evaluate(expr, data.columns, found.params)
+        noise = noise.refitted(data, prediction, max(tolerance, 1e-7))
+        now = noise.log_likelihood(data, prediction)
+        if not remaining or not np.isfinite(now) or abs(now - before) < tolerance or not len(found.params):
+            break
+        found, before = polish(noise.objective(data, prediction), found.params), now
+    return found, noise
+
+
+def with_its_noise(
+    expr: Expr, data: Dataset, noise: Noise, infer: bool, found: Solution, polish: Polish
+) -> tuple[Solution, Noise]:
+    """`found` minimises the objective that `noise` has before any fit."""
+    if not infer:
+        if noise.is_least_squares:
+            return found, noise
+        return fit_with_noise(expr, data, noise, found, polish, _ROUNDS * (not noise.is_settled))
+    sample = data.sample(INFERENCE_ROWS)
+    for _ in range(2):  # wild rows pull the first fit, and so hide how the rest's noise goes
+        noise = inferred(sample, evaluate(expr, sample.columns, found.params)).noise
+        found, noise = fit_with_noise(expr, data, noise, found, polish)
+    noise = simplest_form(noise, data, evaluate(expr, data.columns, found.params))
+    return polish(noise.objective(data), found.params) if noise.is_least_squares and len(found.params) else found, noise

@@ -1,0 +1,129 @@
+"""How a search spends its effort: the three presets, and the tuned numbers of its proposers, with their reasons."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from .._core.primitives import PARAMETRIC, Primitive, has_free_constant
+
+WORK_PER_UNIT = 1e4  # of the fitter's, in a unit of budget, which is about a millisecond on one core
+DEFAULT_BUDGET = 21_000
+WORKING_ROWS = 1024  # candidates are compared on this many rows, and only the survivors are fitted to all
+MAX_NODES = 60  # of a parent
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What the host's steps count as, in the fitter's units, so that a budget means about the same time for all."""
+
+    encoding: float = 35  # for each node
+    admission: float = 650  # for each node
+    enumeration: float = 300  # for each tree
+
+
+@dataclass(frozen=True)
+class RaceSettings:
+    iterations: int = 25  # for a fit that is near the front
+    valley_iterations: int = 150  # for the few that lead, and are still going down a narrow valley
+    finalist_share: float = 0.4  # of those that survive the first round
+    slack: float = 1.2  # how much a rough fit may yet improve
+    first_order_factor: int = 10  # iterations for each that Gauss–Newton would get
+    inherited_starts: int = 2
+    usual_kernel_only: bool = True  # a larger program would cost a compilation
+
+
+@dataclass(frozen=True)
+class SweepSettings:
+    batch: int = 512  # short steps keep to a time limit and share the budget evenly; long ones keep the cores busy
+    accelerator_batch: int = 2**15
+    # Small sizes have few trees, so each can have more: (below this many trees, starts for each parameter, a multiple)
+    draws: tuple[tuple[float, int, int], ...] = ((1000, 2, 1), (float("inf"), 1, 1))
+    unscreened: int = 100  # trees: all of a size with fewer are fitted in full
+    survivors: float = 0.1  # the share that goes on from the first round
+    screening_iterations: int = 8
+    depth: int = 3  # how far behind the archive's front a fit may be and still join it
+    small_size: int = 20_000  # trees: the fits of a size with no more are kept for larger trees to inherit
+    repays_float32: float = float("inf")  # trees: it is twice as fast on a CPU, but takes a second compilation
+    # Batches are screened ahead and on other hosts, before their subtrees' fits are known, and keep their trees.
+    runs_ahead: bool = False
+    rescales_always: bool = True  # that changes a few trees' families, such as x·log(x + w)
+
+
+@dataclass(frozen=True)
+class GrowthSettings:
+    readable: int = 20  # nodes, within which the price of a node is judged
+    most_nodes_proposed: int = 24_000  # in one step, which keeps it short
+    depth: int = 3
+
+
+@dataclass(frozen=True)
+class CorrectionSettings:
+    rows: int = 384
+    places_for_each_kind: int = 3
+    least_gain: float = 1.5  # nats: chance gives this much to one term in twelve
+    large_kind: int = 500  # terms
+    most_for_grids: int = 8  # variables, for powers, decays and hyperbolas
+    most_for_peaks: int = 3  # variables, for peaks, steps and waves
+
+
+@dataclass(frozen=True)
+class TermSettings:
+    most_variables: int = 16
+    dictionary_sizes: tuple[int, int] = (2000, 16_000)  # a small one finds most laws, in an eighth of the time
+    terms_per_pair_of_variables: int = 1500
+
+
+@dataclass(frozen=True)
+class TidyingSettings:
+    leaders: int = 2
+    nodes_together: int = 40  # in the parents of one proposal
+    head_share: float = 0.3  # of the work, up to which a new leader is tidied at once
+
+
+@dataclass(frozen=True)
+class Settings:
+    shares: Mapping[str, float]  # of the work, by proposer
+    any_formula: bool  # models need not be superpositions of the primitives
+    stops_early: bool = True
+    archive_depth: int = 16
+    costs: Costs = Costs()
+    race: RaceSettings = RaceSettings()
+    sweep: SweepSettings = SweepSettings()
+    growth: GrowthSettings = GrowthSettings()
+    corrections: CorrectionSettings = CorrectionSettings()
+    terms: TermSettings = TermSettings()
+    tidying: TidyingSettings = TidyingSettings()
+
+
+def exhaustive(primitives: Sequence[Primitive]) -> Settings:
+    """Every tree up to a size, each fitted with care."""
+    sweep = SweepSettings(
+        batch=2048,
+        draws=((3000, 3, 4), (float("inf"), 3, 1)),
+        unscreened=600,
+        depth=20,
+        repays_float32=200_000,
+        runs_ahead=True,
+        rescales_always=False,
+    )
+    if has_free_constant(primitives):
+        # With no a·f + b around it, a tree can take 20 iterations just to reach the level of y.
+        sweep = replace(sweep, batch=8192, screening_iterations=24)
+    return Settings(
+        shares={"tidying": 1},
+        any_formula=False,
+        stops_early=False,
+        archive_depth=40,
+        race=RaceSettings(iterations=60, usual_kernel_only=False),
+        sweep=sweep,
+        tidying=TidyingSettings(leaders=5),
+    )
+
+
+def budgeted(primitives: Sequence[Primitive], n_variables: int, has_outer: bool) -> Settings:
+    """The default search over "parametric"; over any other set it only composes that set."""
+    shares = {"tidying": 0.15, "sweep": 0.15 if n_variables > 1 else 0.25, "growth": 0.6}
+    if any_formula := set(PARAMETRIC) <= set(primitives):
+        shares["corrections"] = 0.3
+        if not has_outer:  # laws of several variables are mostly sums and products of terms
+            shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
+    return Settings(shares, any_formula)
