@@ -97,3 +97,4 @@ MORE_SEVERAL = {
 }
 
 SUITES = {"curves": CURVES, "several": SEVERAL, "more_curves": MORE_CURVES, "more_several": MORE_SEVERAL}
+SUITES["laws"] = CURVES | SEVERAL | MORE_CURVES | MORE_SEVERAL

@@ -16,6 +16,7 @@ from harness import data_file, run_cases
 from laws import SUITES
 
 ROWS = 500
+VARIED = ("noise", "relative", "wild", "tell", "irrelevant", "time_limit", "seed")
 NUMPY = vars(np) | {
     "__builtins__": {},
     "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1],
@@ -90,14 +91,17 @@ def run(options, name):
     rng = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
     X = sample(box, rng)
     y = value_of(law, X)
-    y = y + options.noise * y.std() * rng.normal(size=ROWS)
+    spread = y.std()
+    sigma = np.hypot(options.noise * spread, options.relative * y)
+    y = y + sigma * rng.normal(size=ROWS) + 3 * spread * rng.normal(size=ROWS) * (rng.random(ROWS) < options.wild)
     began = time.perf_counter()
-    result = jr.search(X, y, time_limit=options.time_limit, progress=False)
+    result = jr.search(X, y, sigma=sigma if options.tell else None, time_limit=options.time_limit, progress=False)
     seconds = time.perf_counter() - began
     return {
         "recovered": is_recovered(result.best.formula, law, box, rng),
         "seconds": seconds,
         "best": repr(result.best),
+        "noise": getattr(result.best, "noise", ""),
     }
 
 
@@ -106,6 +110,9 @@ def main():
     parser.add_argument("suite", choices=[*SUITES, "feynman", "bonus", "classic"])
     parser.add_argument("laws", nargs="*")
     parser.add_argument("--noise", type=float, default=0, help="as a share of y's standard deviation")
+    parser.add_argument("--relative", type=float, default=0, help="noise as a share of each y")
+    parser.add_argument("--wild", type=float, default=0, help="the share of rows that are off by 3 times y's deviation")
+    parser.add_argument("--tell", action="store_true", help="pass the true sigma")
     parser.add_argument("--irrelevant", type=int, default=0, help="columns to add that do not matter")
     parser.add_argument("--time-limit", type=float, default=30)
     parser.add_argument("--seed", type=int, default=0)
@@ -113,11 +120,13 @@ def main():
     parser.add_argument("--whole-machine", action="store_true", help="one law at a time, as a GPU needs")
     options = parser.parse_args()
     laws = suite(options.suite)
-    label = "{suite}_noise{noise:g}_irrelevant{irrelevant}_{time_limit:g}s_seed{seed}".format(**vars(options))
+    label = "_".join(
+        [options.suite, *(f"{name}{getattr(options, name):g}" for name in VARIED if getattr(options, name))]
+    )
     results = run_cases(label, partial(run, options), options.laws or list(laws), options.fresh, options.whole_machine)
     for name, result in results.items():
         if not result["recovered"]:
-            print(f"missed {name} after {result['seconds']:.0f} s: {laws[name][0]}\n    {result['best']}")
+            print(f"missed {name}: {laws[name][0]}", result["best"], result["noise"], sep="\n    ")
     seconds = [result["seconds"] for result in results.values()]
     print(f"{label}: {sum(r['recovered'] for r in results.values())} of {len(results)} recovered;", end=" ")
     print(f"median {np.median(seconds):.1f} s, longest {max(seconds):.1f} s")

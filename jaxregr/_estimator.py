@@ -24,9 +24,9 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         outer: Any = None,
         *,
         budget: int | None = None,
-        loss: Any = "squared",
+        loss: Any = None,
         optimizer: Any = "gauss-newton",
-        criterion: str = "description_length",
+        criterion: str | None = None,
         complexity: Any = "nodes",
         require: Any = (),
         forbid: Any = (),
@@ -47,13 +47,15 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         self.max_params = max_params
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sigma: Any = None) -> "SymbolicRegressor":
+    def fit(self, X: Any, y: Any, sigma: Any = None, weights: Any = None, trials: Any = None) -> "SymbolicRegressor":
         X, y = validation.validate_data(self, X, y, y_numeric=True)
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
         seed = seed if isinstance(seed, int) else int(validation.check_random_state(seed).randint(2**31 - 1))
         columns = dict(zip(self.feature_names_in_, X.T, strict=True)) if hasattr(self, "feature_names_in_") else X
-        self.result_ = search(columns, y, sigma=sigma, seed=seed, progress=False, **options)
+        self.result_ = search(
+            columns, y, sigma=sigma, weights=weights, trials=trials, seed=seed, progress=False, **options
+        )
         if self.result_.stopped == "interrupted":  # or a cross-validation would go on to its next fold
             raise KeyboardInterrupt
         self.model_ = self.result_.best

@@ -8,6 +8,7 @@ from ._core.primitives import Primitive
 from ._io.documents import read_document
 from ._models import records
 from ._models.model import Model
+from ._scoring.criteria import LENGTH
 from ._search.coverage import Coverage
 from ._search.result import SearchResult
 
@@ -28,7 +29,9 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
         models = [Model(records.to_model(record, data, custom)) for record in document["models"]]
         coverage = Coverage.from_record(document["coverage"])
         front, ranked = ([models[i] for i in document[name]] for name in ("front", "ranked"))
-        return SearchResult(front, ranked, coverage, document["stopped"], document["budget"])
+        return SearchResult(
+            front, ranked, coverage, document["stopped"], document["budget"], document.get("criterion", LENGTH)
+        )
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (KeyError, TypeError, IndexError, AttributeError) as error:

@@ -6,13 +6,7 @@ import pytest
 from oracles import by_numpy, printed_nodes
 
 import jaxregr as jr
-from jaxregr._core.data import prepare
-from jaxregr._core.expression import with_values
-from jaxregr._core.parser import parse
-from jaxregr._models.description import Language
-from jaxregr._noise.objective import Objective
 from jaxregr._search.race import Race
-from jaxregr._search.units import unit_charge
 
 X = np.linspace(0.5, 4, 60)
 NOISE = np.random.default_rng(3).normal(size=60)
@@ -66,7 +60,7 @@ def test_the_front_is_not_dominated_and_entries_differ(noisy_result):
     assert all(a.complexity < b.complexity and a.sse > b.sse for a, b in itertools.pairwise(result.front))
     top = result.top(20)
     assert len(top) == 20 and top[0] is result.best
-    assert all(a.description_length <= b.description_length + 1e-6 for a, b in itertools.pairwise(top))
+    assert all(a.score <= b.score + 1e-6 for a, b in itertools.pairwise(top))
     assert not any(a.complexity <= b.complexity and a.sse < b.sse * (1 - 1e-9) for a in top for b in result.front)
     assert all(np.abs(a.fitted - b.fitted).max() > 1e-6 for a, b in itertools.combinations(top, 2))
 
@@ -135,26 +129,6 @@ def test_units_do_not_change_the_law(offset, x_unit, y_unit):
     assert "exp(" in best.formula or "**" in best.formula
     assert len(best.params) <= 3
     assert np.abs(by_numpy(best.formula, x=x) / y_unit - y).max() < 0.003
-
-
-@pytest.mark.parametrize(
-    ("formula", "coincidence"),
-    [
-        ("a*x + b", False),
-        ("a*log(x) + b", False),
-        ("a*abs(x + b)**c", False),
-        ("a*exp(b*(x - 2000))", False),
-        ("a*x/(b + x)", False),
-        ("a*log(x)", True),
-        ("(x + 4)**3", True),
-        ("a*cos(x) + b", True),
-        ("a*x + 12", True),
-        ("a/(x**b + 1)", True),
-    ],
-)
-def test_only_formulas_that_change_with_the_units_are_charged(formula, coincidence):
-    expr, objective = with_values(parse(formula, ["x"]), [1.3, -0.07, 1.9]), Objective(prepare(X, X))
-    assert (unit_charge(expr, objective, 0.01, Language()) > 0) == coincidence
 
 
 def test_a_coincidence_of_units_does_not_beat_the_line():

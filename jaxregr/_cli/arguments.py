@@ -4,7 +4,8 @@ import argparse
 from typing import NoReturn
 
 from .. import __version__
-from .._search.selection import CRITERIA
+from .._noise.choice import LOSSES
+from .._scoring.criteria import CRITERIA
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,7 +37,13 @@ def build_parser() -> argparse.ArgumentParser:
     training.add_argument("file", help="CSV, TSV, whitespace-separated text or xlsx")
     training.add_argument("--target", required=True, metavar="COLUMN", help="the column to explain")
     training.add_argument("--sigma", metavar="COLUMN", help="the standard deviation of each target value")
-    training.add_argument("--loss", default="squared", help="squared, huber, soft_l1, cauchy, absolute or poisson")
+    training.add_argument("--weights", metavar="COLUMN", help="relative weights; a zero leaves its row out")
+    training.add_argument(
+        "--trials", metavar="COLUMN", help="the trials of which the target is the share that succeeded"
+    )
+    training.add_argument(
+        "--loss", choices=LOSSES, help="the noise (default: auto in a search without --max-size, else squared)"
+    )
     training.add_argument("--seed", type=int, default=0)
     training.add_argument("--save", metavar="FILE", help="save it as JSON, for predict and show")
 
@@ -56,7 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument("--time-limit", type=float, metavar="SECONDS")
     search.add_argument("--budget", type=int, metavar="N", help="the work to do, as an earlier run reported it")
     search.add_argument("--outer", metavar="FUNCTION", help="fit target = FUNCTION(f), and search for f")
-    search.add_argument("--criterion", choices=CRITERIA, default=CRITERIA[0])
+    search.add_argument("--criterion", choices=CRITERIA, help="default: score, or description_length with --max-size")
     search.add_argument("--require", nargs="+", default=[], metavar="COLUMN", help="columns that every model must use")
     search.add_argument("--max-params", type=int, metavar="N")
     search.add_argument("--checkpoint", metavar="FILE", help="save progress there, and resume from it")

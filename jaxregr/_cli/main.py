@@ -6,7 +6,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ import numpy as np
 
 from .. import Model, SearchResult, dry_run, fit, fit_basis, fit_linear, fit_polynomial, load, search
 from .._core.expression import columns_used
+from .._core.names import identifiers
 from .._core.optional import optional
+from .._core.parser import unused_by
 from .._io.documents import strict
 from .._io.sheets import Sheet, read_sheet
 from .arguments import build_parser
@@ -83,9 +85,11 @@ def _reading(options: Namespace, wanted: Sequence[str]) -> Iterator[Sheet]:
         _say(f"note: {note}")
 
 
-def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
+def _training_set(options: Namespace, formulas: Sequence[str] = ()) -> tuple[dict[str, Any], list[Any]]:
     """The data as keyword arguments, and the required columns as the model will know them."""
-    outputs = [options.target, *filter(None, [options.sigma])]
+    roles = {"y": options.target, "sigma": options.sigma, "weights": options.weights, "trials": options.trials}
+    roles = {role: name for role, name in roles.items() if name}
+    outputs = list(roles.values())
     with _reading(options, [*outputs, *(options.inputs or ())]) as sheet:
         taken = [sheet.find(name) for name in outputs]
         others = [i for i in range(sheet.width) if i not in taken]
@@ -93,7 +97,7 @@ def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
             [sheet.find(name) for name in options.inputs] if options.inputs else list(filter(sheet.is_data, others))
         )
         if not inputs or len({*inputs, *taken}) < len(inputs) + len(taken):
-            raise ValueError("the inputs, the target and sigma must be different columns, with at least one input")
+            raise ValueError("each column can have only one role, and at least one must be an input")
         if not options.inputs and (
             unused := [sheet.label(i) for i in others if i not in inputs and sheet.header and sheet.header[i]]
         ):
@@ -104,13 +108,16 @@ def _training_set(options: Namespace) -> tuple[dict[str, Any], list[Any]]:
             raise ValueError(
                 f"two columns are called {next(name for name in names if names.count(name) > 1)!r}; rename one"
             )
-        X = {name: sheet.values(i, options.dropna) for name, i in zip(names, inputs, strict=True)}
-        y, sigma, *_ = [*(sheet.values(i, options.dropna) for i in taken), None]
+        X, is_unused = {}, unused_by(formulas or [None])
+        for (identifier, name), i in zip(identifiers([*names]).items(), inputs, strict=True):
+            with suppress(*[ValueError] * (len(inputs) > 1 and is_unused(identifier))):
+                X[name] = sheet.values(i, options.dropna)
+        arrays = {role: sheet.values(i, options.dropna) for role, i in zip(roles, taken, strict=True)}
         required = [
             dict(zip(inputs, names, strict=True)).get(sheet.find(name), name)
             for name in getattr(options, "require", ())
         ]
-    return {"X": X, "y": y, "sigma": sigma, "dropna": options.dropna}, required
+    return {"X": X, **arrays, "dropna": options.dropna}, required
 
 
 def _search(options: Namespace) -> None:
@@ -135,16 +142,17 @@ def _search(options: Namespace) -> None:
 
 
 def _fit(options: Namespace) -> None:
-    data, _ = _training_set(options)
     formula = options.model or options.formula
+    data, _ = _training_set(options, [formula] if formula else options.basis or ())
+    loss = options.loss or ("binomial" if options.trials else "squared")
     if options.model and (options.formula or options.basis or options.degree is not None):
         raise ValueError("give only one of a formula, --degree and --basis")
     if formula:
-        model = fit(formula, **data, start=dict(options.start), loss=options.loss, seed=options.seed)
+        model = fit(formula, **data, start=dict(options.start), loss=loss, seed=options.seed)
         if not columns_used(model._expression):
             _say(f"warning: the formula uses none of the variables, which are {', '.join(model.variables)}")
-    elif options.start or options.loss != "squared":
-        raise ValueError("--start and --loss need a formula")
+    elif options.start or loss != "squared" or options.trials:
+        raise ValueError("--start, --loss and --trials need a formula")
     elif options.degree is not None:
         model = fit_polynomial(data.pop("X"), degree=options.degree, **data)
     else:
@@ -178,7 +186,7 @@ def _predict(options: Namespace) -> None:
 
 
 def _described(model: Model) -> dict[str, Any]:
-    members = "formula", "sse", "complexity", "description_length", "status"
+    members = "formula", "sse", "complexity", "description_length", "score", "score_parts", "status"
     return {name: getattr(model, name) for name in members} | {
         "params": dict(zip(model.param_names, model.params.tolist(), strict=True))
     }
@@ -192,6 +200,8 @@ def _report(found: Model | SearchResult, options: Namespace) -> None:
             "best": _described(best),
             "front": list(map(_described, front)),
             "variables": best.variables,
+            "noise": best.noise,
+            "wild_rows": best.wild_rows,
         }
         if isinstance(found, SearchResult):
             report |= {"complete_size": found.coverage.complete_size, "stopped": found.stopped, "budget": found.budget}

@@ -4,12 +4,29 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
-from .expression import Expr, call, is_number, nodes, parameters, sites, sum_of, variable
-from .normal_form import skeleton
+from .expression import (
+    Expr,
+    call,
+    constant,
+    is_number,
+    map_parameters,
+    nodes,
+    parameter,
+    parameters,
+    sites,
+    sum_of,
+    variable,
+)
+from .normal_form import Number, Sum, Term, skeleton
+from .normal_form import rebuild as written
 from .operators import ADD, CONSTANT, DIV, MUL, NEG, POW, SUB
 from .printer import node_count
-from .simplify import simplify
+from .simplify import normal_form, simplify
+
+_ALIKE = 0.2
+_STAND_IN = variable(-1, "shared")
 
 
 def _factors(expr: Expr) -> Iterator[Expr]:
@@ -45,7 +62,6 @@ def _rearrangements(expr: Expr) -> Iterator[Expr]:
 def merged(expr: Expr) -> Iterator[Expr]:
     """With two factors that differ little, and only in their parameters, taken as one: a·exp(k·t) + b·exp(k′·t)
     becomes (a + b)·exp(k·t)."""
-    stand_in = variable(-1, "shared")
     alike = defaultdict(list)
     for node, above, _ in sites(expr):
         if above in (MUL, DIV) and node.args and node.op not in (MUL, DIV) and parameters(node):
@@ -53,10 +69,37 @@ def merged(expr: Expr) -> Iterator[Expr]:
     for group in alike.values():
         for first, second in itertools.combinations(group, 2):
             pairs = zip(parameters(first), parameters(second), strict=True)
-            if all(math.isclose(a.value, b.value, rel_tol=0.2) for a, b in pairs):
-                shorter = refactored(_replaced(expr, (first, second), stand_in))
-                if nodes(shorter).count(stand_in) == 1:
-                    yield _replaced(shorter, (stand_in,), first)
+            if all(math.isclose(a.value, b.value, rel_tol=_ALIKE) for a, b in pairs):
+                shorter = refactored(_replaced(expr, (first, second), _STAND_IN))
+                if nodes(shorter).count(_STAND_IN) == 1:
+                    yield _replaced(shorter, (_STAND_IN,), first)
+
+
+def tied(expr: Expr) -> Iterator[Expr]:
+    """With coefficients that differ little taken as one: a − a′·u becomes a·(1 − u), and a/(u + a′) becomes
+    1/(b·u + 1)."""
+    found: dict[str, Expr] = {}
+    for node, above, rebuild in sites(expr):
+        if node.op in (ADD, SUB) and above not in (ADD, SUB):
+            with suppress(ArithmeticError):
+                terms = normal_form(node).terms
+                for unit in (term.coefficient.value for term in terms if term.coefficient.free):
+                    inside = written(Sum(tuple(_relative(term, unit) for term in terms)))
+                    # The bracket is put back last, or the number would be multiplied into it again.
+                    outside = simplify(rebuild(call(MUL, parameter(unit), _STAND_IN)))
+                    for around in (outside, map_parameters(outside, lambda _, leaf: _as_unit(leaf))):
+                        form = simplify(_replaced(around, (_STAND_IN,), inside))
+                        found.setdefault(skeleton(form), form)
+    return (form for form in found.values() if len(parameters(form)) < len(parameters(expr)))
+
+
+def _as_unit(leaf: Expr) -> Expr:
+    return constant(math.copysign(1, leaf.value)) if math.isclose(abs(leaf.value), 1, rel_tol=_ALIKE) else leaf
+
+
+def _relative(term: Term, unit: float) -> Term:
+    ratio = _as_unit(parameter(term.coefficient.value / unit))
+    return term._replace(coefficient=Number(ratio.value, ratio.op is not CONSTANT))
 
 
 def _replaced(expr: Expr, old: tuple[Expr, ...], new: Expr) -> Expr:

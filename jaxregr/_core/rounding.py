@@ -60,9 +60,9 @@ def resolution_of(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     steps = np.maximum(_decimal_step(y), steps * (digits >= 2))
     values, positions, counts = np.unique(y, return_inverse=True, return_counts=True)
     if len(values) > 1:
-        # Zero, and any value that rows pile up on, stands for all that is nearer to it than to the next.
+        # The end of a scale, and any value that rows pile up on, stands for all that is nearer to it than to the next.
         gaps = np.minimum(np.diff(values, prepend=-np.inf), np.diff(values, append=np.inf))
-        piled = values == 0
+        piled = (values == 0) | ((values == 1) & (values[-1] == 1))
         for i in np.flatnonzero(counts >= max(3, len(y) / 20)):
             piled[i] |= np.ptp(columns[:, positions == i], axis=1).any()
         steps = np.maximum(steps, np.where(piled, gaps, 0)[positions])

@@ -35,7 +35,7 @@ _EVEN = {COS, ABS, FUNCTIONS["cosh"]}
 
 def simplify(expr: Expr) -> Expr:
     """Parameters that are named are kept as they are. Raises ArithmeticError if a constant part is undefined."""
-    return rebuild(_normal(expr))
+    return rebuild(normal_form(expr))
 
 
 def _number(value: float, free: bool) -> Number:
@@ -73,11 +73,11 @@ def _lone_call(term: Term, op: Operator) -> Sum | None:
     return None
 
 
-def _normal(expr: Expr) -> Sum:
+def normal_form(expr: Expr) -> Sum:
     if not expr.args:
         plain = is_number(expr) and not expr.name
         return _of_number(_number(expr.value, expr.op is PARAMETER)) if plain else _of_base(expr)
-    op, args = expr.op, [_normal(arg) for arg in expr.args]
+    op, args = expr.op, [normal_form(arg) for arg in expr.args]
     if op is ADD or op is SUB:
         return _add(args[0], args[1] if op is ADD else _scaled(args[1], MINUS_ONE))
     if op is NEG:

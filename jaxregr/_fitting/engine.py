@@ -73,6 +73,10 @@ def best_per_owner(solution: Solution, owner: np.ndarray) -> Solution:
     return Solution(*(field[chosen] for field in solution))
 
 
+def outgrows_usual_kernel(n_variables: int, rows: int) -> bool:
+    return (n_variables + 2) * rows > _USUAL_TABLE * BLOCK
+
+
 def _next_size(needed: int, smallest: int, factor: int) -> int:
     while smallest < needed:
         smallest *= factor
@@ -114,10 +118,6 @@ class Fitter:
     @cached_property
     def screening_dtype(self) -> type:
         return np.float32 if suits_float32(*self._data[:-2], self._y) else np.float64
-
-    @property
-    def outgrows_usual_kernel(self) -> bool:
-        return self._data.size > _USUAL_TABLE * BLOCK
 
     def metered(self, meter: Meter) -> "Fitter":
         """The same fitter, counting its work elsewhere."""

@@ -1,8 +1,9 @@
 """Every candidate's score, streamed to a Parquet file."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
@@ -17,7 +18,25 @@ AddScores = Callable[[int, list[str], np.ndarray, np.ndarray], None]
 def score_file(path: str | os.PathLike) -> Iterator[AddScores]:
     arrow, parquet = optional("pyarrow", "export"), optional("pyarrow.parquet", "export")
     schema = arrow.schema({"size": "int16", "tree": "string", "n_params": "int16", "loss": "float64"})
-    with replacing(path) as file, parquet.ParquetWriter(file, schema) as writer:
-        yield lambda size, trees, *rest: writer.write_table(
-            arrow.table([[size] * len(trees), trees, *rest], schema=schema)
-        )
+    files, failures = ExitStack(), list[OSError]()
+    writer = files.enter_context(parquet.ParquetWriter(files.enter_context(replacing(path)), schema))
+
+    def add(size: int, trees: list[str], *rest: np.ndarray) -> None:
+        try:
+            if not failures:
+                writer.write_table(arrow.table([[size] * len(trees), trees, *rest], schema=schema))
+        except OSError as error:
+            failures.append(error)
+
+    # A full disk costs the file, and not the search.
+    searched = False
+    try:
+        with files:
+            yield add
+            searched = True
+            if failures:
+                raise failures[0]
+    except OSError as error:
+        if not searched:
+            raise
+        warnings.warn(f"the scores could not be written to {path}: {error}", RuntimeWarning, 2)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.data import Dataset
+
 
 class Diagnostics(NamedTuple):
     """A small p-value is evidence against the assumption. NaN means too few rows, or no residual to test."""
@@ -33,3 +35,13 @@ def diagnose(residuals: np.ndarray, columns: np.ndarray) -> Diagnostics:
     explained = np.sum((design @ slopes) ** 2) / (squares @ squares or 1)
     durbin_watson = np.sum(np.diff(residuals) ** 2) / np.sum(residuals**2)
     return Diagnostics(*map(float, (normality, durbin_watson, autocorrelation, stats.chi2.sf(rows * explained, rank))))
+
+
+def has_structure(residuals: np.ndarray, data: Dataset) -> bool:
+    """Whether neighbouring rows' residuals agree, by more than chance gives one data set in a thousand."""
+    if len(data) < 8:
+        return False
+    ranks = np.argsort(np.argsort(residuals)) - (len(data) - 1) / 2
+    around = ranks[data.neighbours].mean(axis=1)
+    # Most pairs of neighbours are counted from both ends.
+    return bool(ranks @ around > 3.1 * np.sqrt(2 / len(data)) * np.linalg.norm(ranks) * np.linalg.norm(around))

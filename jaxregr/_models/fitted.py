@@ -13,8 +13,8 @@ from .._core.names import Variables
 from .._core.printer import node_count, to_text
 from .._core.rounding import root_mean_square
 from .._noise.base import Forecast, Gaussian, Interval, Noise
-from .description import Language, describe
-from .diagnostics import Diagnostics, diagnose
+from .._scoring.description import Language, describe
+from .diagnostics import Diagnostics, diagnose, has_structure
 from .records import Parts
 from .uncertainty import Uncertainty, curve_errors, loosened, uncertainty_of
 
@@ -157,6 +157,11 @@ class Fitted:
     @property
     def _standardised(self) -> np.ndarray:
         return self._noise.standardised(self._data, self.fitted)
+
+    @property
+    def _leaves_structure(self) -> bool:
+        sample = self._data.sample(4096)
+        return has_structure(self._noise.standardised(sample, evaluate(self._expression, sample.columns)), sample)
 
     def diagnostics(self) -> Diagnostics:
         """Tests of whether the residuals, as the noise model sees them, are Gaussian, independent and of one size.

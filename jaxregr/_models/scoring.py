@@ -6,8 +6,8 @@ from .._core.data import Dataset
 from .._core.expression import Expr, evaluate
 from .._fitting.solution import Status
 from .._noise.base import Noise
-from .._noise.user import OwnLoss, Unnamed
-from .description import Language, describe
+from .._noise.user import Unnamed
+from .._scoring.description import Language, describe
 from .model import Model
 from .records import Parts, Scores
 from .uncertainty import uncertainty_of
@@ -26,10 +26,10 @@ def scored_model(
     if status == Status.INVALID:
         return Model(Parts(expr, data, status.label, scores._replace(description_length=np.inf)))
     parts = Parts(expr, data, status.label, scores, noise=noise, rounded=rounded)
-    if free is not None or isinstance(noise, OwnLoss):
+    if free is not None or noise.is_users:
         uncertainty = uncertainty_of(expr, data, noise, slice(None) if free is None else free)
         parts = parts._replace(uncertainty=uncertainty, rounded=False)
-    if isinstance(noise, OwnLoss):  # which a file cannot hold
+    if noise.is_users:  # which a file cannot hold
         objective, length = noise.objective(data), scores.description_length
         length = describe(expr, objective, Language()).length if length is None else length
         scores = scores._replace(description_length=length, loss=float(objective.total(evaluate(expr, data.columns))))

@@ -74,7 +74,11 @@ def _digits_needed(model: Fitted, digits: int = 5) -> int:
     return digits
 
 
+def short_formula(model: Fitted) -> str:
+    return to_text(model._expression, _digits_needed(model))
+
+
 def _text(value: Any) -> str:
     if isinstance(value, Fitted):
-        return to_text(value._expression, _digits_needed(value))
+        return short_formula(value)
     return f"{value:.6g}" if isinstance(value, float) else str(value)

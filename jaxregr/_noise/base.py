@@ -70,6 +70,11 @@ class Noise(ABC):
         return False
 
     @property
+    def is_users(self) -> bool:
+        """Whether its loss is the user's own, whose prediction need not be of y itself."""
+        return False
+
+    @property
     def is_settled(self) -> bool:
         """Whether its objective is the same from any prediction."""
         return True
@@ -93,8 +98,21 @@ class Noise(ABC):
             return float(self.objective(data, prediction).total(prediction))
         return -2 * self.log_likelihood(data, prediction)
 
-    def screening_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
-        """Under which least squares stands in for this model, for formulas that predict about as this one does."""
+    def misfit(self, data: Dataset, prediction: np.ndarray) -> float:
+        """−log likelihood, in which all fits to y's rounding are equal."""
+        return -self.log_likelihood(data, prediction)
+
+    def comparable_loss(self, data: Dataset, prediction: np.ndarray) -> float:
+        """In the order of `minimised`, without overflow, and equal for all fits to y's rounding."""
+        if not self.is_settled:
+            return 2 * self.misfit(data, prediction)
+        objective = self.objective(data)
+        return max(float(objective.total(prediction)), objective.floor)
+
+    def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
+        """Under which least squares stands in for this model, for formulas that predict about so; by default, y.
+        It is infinite on rows that should be left out."""
+        prediction = data.y if prediction is None else prediction
         objective = self.objective(data, prediction)
         return 1 / objective.loss.secant(data.y, prediction, objective.weights)
 
@@ -137,6 +155,13 @@ class Gaussian(Noise):
 
     def minimised(self, data: Dataset, prediction: np.ndarray) -> float:
         return data.sse(prediction)
+
+    def misfit(self, data: Dataset, prediction: np.ndarray) -> float:
+        objective = self.objective(data)
+        constant = (
+            len(data) * (math.log(math.tau) + (not data.noise_is_known)) / 2 - np.log(Objective(data).weights).sum()
+        )
+        return float(objective.neg_log_likelihood(objective.total(prediction)) + constant)
 
     def size(self, data: Dataset, prediction: np.ndarray, rank: int = 0) -> float:
         """As a multiple of sigma, if there is one."""

@@ -8,8 +8,8 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.neighbours import nearest_rows
 from .._core.rounding import root_mean_square
-from .._fitting.losses import Logarithmic
-from .base import TOLERANCE, Forecast, Information, Interval, Noise, positive_band, sigma_of, unbiased
+from .._fitting.losses import SQUARED, Logarithmic
+from .base import TOLERANCE, Forecast, Gaussian, Information, Interval, Noise, positive_band, sigma_of, unbiased
 from .objective import Objective
 from .tails import ROBUST, Normal, Resistant, Student, Tail, gaussian_quantile, robust_scale
 
@@ -32,7 +32,8 @@ _WORDS = {
     PROPORTION: "{:.3g}·√(y·(1 − y))",
 }
 _MOST_STEPS = 200
-_MOST_NEIGHBOURS = 10_000
+_MOST_NEIGHBOURS = 10_000  # rows
+_LEAST_TRUST = 0.1  # below which a row is left out of screening
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,23 @@ class Continuous(Noise):
         offset = float(np.log(data.y).sum()) if self.logarithmic and not known else 0.0
         return Objective(data.with_noise(shape, known), Logarithmic(loss) if self.logarithmic else loss, offset)
 
+    def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
+        if prediction is None:
+            shape, least = self._own_shapes(data, data.y)
+            return np.fmax(shape[0], least * (self.parts[0] == PROPORTIONAL)) * (data.y if self.logarithmic else 1)
+        if self.logarithmic:
+            sigma = 1 / Logarithmic(SQUARED).secant(data.y, prediction, 1 / self.scales(data, prediction))
+        else:  # a prediction that passes through zero would pin every other formula to itself there
+            sigma = np.fmax(self.scales(data, prediction), self.scales(data, (prediction + data.y) / 2))
+        if self.tail == Normal():
+            return sigma
+        z = self.z(data, prediction)
+        if len(data) <= _MOST_NEIGHBOURS:
+            # Rows that stray together are a feature that is yet to be found.
+            z = z / np.maximum(1, np.median(np.abs(z)[data.neighbours], axis=1))
+        trust = np.minimum(self.tail.loss.trust(z) / self.tail.loss.trust(np.ones(())), 1)
+        return np.where(trust < _LEAST_TRUST, np.inf, sigma / np.sqrt(trust))
+
     def _log_units(self, data: Dataset, scales: np.ndarray) -> float:
         return float(np.log(scales * data.y if self.logarithmic else scales).sum())
 
@@ -175,6 +193,8 @@ class Continuous(Noise):
         return Interval(new.prediction - width, new.prediction + width)
 
     def words(self, data: Dataset, prediction: np.ndarray, rank: int) -> str:
+        if self.inferred and data.is_matched_by(prediction):
+            return Gaussian().words(data, prediction, rank)
         correction = self._correction(data, rank)
         sizes = [_WORDS[part].format(size * correction) for part, size in zip(self.parts, self.sizes, strict=True)]
         size = " and ".join(sizes).replace("times sigma", "at weight one" if data.relative else "times sigma")
@@ -185,8 +205,10 @@ class Continuous(Noise):
         else:
             trend = "constant" if data.sigma is None else "as sigma gives it" if self.is_known(data) else "not as given"
         trend = "as weighted" if data.relative and not self.logarithmic else trend
+        rounded = np.median(self._own_shapes(data, prediction)[1] / self.scales(data, prediction))
+        size = "that of y's rounding" if rounded > 0.95 else f"{size}, beside y's rounding," if rounded > 0.5 else size
         measure = "scale" if isinstance(self.tail, Student) else "standard deviation"
-        return f"{self.tail}, {trend}, with {measure} {size}{' in ln y' * self.logarithmic}"
+        return f"{self.tail}, {trend}, with {measure} {size}{' in ln y' * self.logarithmic}".rstrip(",")
 
 
 def _neighbour_noise(columns: np.ndarray, y: np.ndarray, shape: np.ndarray) -> float:

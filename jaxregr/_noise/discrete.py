@@ -12,6 +12,8 @@ from .._fitting.losses import BinomialDeviance, Loss, PoissonDeviance
 from .base import TOLERANCE, Forecast, Information, Interval, Noise, positive_band
 from .objective import Objective
 
+_SEED = 0x5EED_D1CE  # not one that simulated data might share
+
 
 @dataclass(frozen=True)
 class Discrete(Noise):
@@ -77,7 +79,7 @@ class Discrete(Noise):
         """Dunn and Smyth's quantile residuals, with a fixed draw within each step of the distribution."""
         from scipy.special import ndtri  # slow to import
 
-        trials, draws = self._trials(data), np.random.default_rng(0).uniform(size=len(data))
+        trials, draws = self._trials(data), np.random.default_rng(_SEED).uniform(size=len(data))
         distribution, counts = self._distribution(prediction, trials), np.round(data.y * trials)
         below = distribution.cdf(counts - 1) + draws * distribution.pmf(counts)
         return ndtri(np.clip(below, 1e-15, 1 - 1e-15))
@@ -125,8 +127,9 @@ class Counts(Discrete):
             return stats.poisson(prediction)
         return stats.nbinom(1 / self.dispersion, 1 / self._widening(prediction, trials))
 
-    def screening_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
+    def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
         # A mean near zero would pin every other formula to this one.
+        prediction = (data.y + data.y.mean()) / 2 if prediction is None else prediction
         return super().screening_sigma(data, np.abs(prediction) + min(0.25, data.y.mean() / 4 + 1e-9))
 
     def band(self, new: Forecast) -> Interval:
@@ -169,8 +172,9 @@ class Successes(Discrete):
 
         return stats.betabinom(trials, *self._beta(prediction)) if self.dispersion else stats.binom(trials, prediction)
 
-    def screening_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
+    def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
         # A certain outcome would pin every other formula to this one.
+        prediction = np.full(len(data), data.y.mean()) if prediction is None else prediction
         margin = min(0.03, 0.25 / self._trials(data).mean(), min(data.y.mean(), 1 - data.y.mean()) / 4 + 1e-9)
         return super().screening_sigma(data, np.clip(prediction, margin, 1 - margin))
 

@@ -17,6 +17,7 @@ from .tails import Normal, Student, Wild
 _OTHER_SIZE_NATS, _SECOND_PART_NATS, _TAIL_NATS, _COUNTS_NATS = 3.0, 2.5, 4.0, 1.0
 _LEAST_ROWS_FOR_TAILS = 12
 _MOST_WILD = 0.25  # of the rows
+INFERENCE_ROWS = 4096  # are enough to choose by
 _DECADES = 4  # between the 5th and 95th percentiles of |y|, beyond which a search begins with relative errors
 _ROUGH = 2e-3  # a tolerance that is enough to choose by
 
@@ -51,9 +52,11 @@ def price(noise: Noise, data: Dataset) -> float:
 
 def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
     """The likeliest model at its price. `nats` is infinite if y cannot arise from this prediction."""
+    if not _are_outcomes(data) and data.is_matched_by(prediction):
+        return _explained(first_guess(data), data, prediction)
     found = [_explained(noise, data, prediction) for noise in _families(data)]
     found.sort(key=lambda explanation: explanation.nats)
-    if len(data) >= _LEAST_ROWS_FOR_TAILS and not data.is_matched_by(prediction):
+    if len(data) >= _LEAST_ROWS_FOR_TAILS:
         # Wild rows hide how the rest's size goes, so every size is tried with them.
         sizes = [noise for noise, nats in found if isinstance(noise, Continuous) and nats < math.inf]
         heavy = [_explained(replace(noise, tail=Wild()), data, prediction) for noise in sizes]
@@ -63,6 +66,28 @@ def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
         if best.nats < found[0].nats and is_scattered(best.noise, data, prediction):
             return best
     return found[0]
+
+
+def with_rare_wild_rows(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
+    """`noise` came from a sample, which may have had none."""
+    own = Continuous(_usual_parts(data), inferred=True) if noise.is_least_squares else noise
+    if not isinstance(own, Continuous) or own.tail != Normal() or not np.isfinite(prediction).all():
+        return noise
+    if data.is_matched_by(prediction) or np.abs(own.refitted(data, prediction, 0.1).z(data, prediction)).max() < 8:
+        return noise
+    return replace(own, tail=Wild()).refitted(data, prediction, _ROUGH)
+
+
+def light_tailed(noise: Noise) -> Noise:
+    return replace(noise, tail=Normal()) if isinstance(noise, Continuous) else noise
+
+
+def same_family(first: Noise, second: Noise) -> bool:
+    def family(noise: Noise) -> tuple[object, ...]:
+        shape = (noise.parts, type(noise.tail), noise.logarithmic) if isinstance(noise, Continuous) else ()
+        return type(noise), noise.extra_params, shape
+
+    return family(first) == family(second)
 
 
 def simplest_form(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
@@ -76,7 +101,8 @@ def simplest_form(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
 
 def is_scattered(noise: Noise, data: Dataset, prediction: np.ndarray) -> bool:
     """Whether its wild rows are few and apart. Rows that stray together are a feature that the formula lacks."""
-    wild = noise.wild_rows(data, prediction)
+    if len(wild := noise.wild_rows(data, prediction)) <= 2:
+        return True
     if len(wild) > _MOST_WILD * len(data):
         return False
     side = np.zeros(len(data))
@@ -88,7 +114,7 @@ def is_scattered(noise: Noise, data: Dataset, prediction: np.ndarray) -> bool:
 
 def _explained(noise: Noise, data: Dataset, prediction: np.ndarray) -> Explanation:
     noise = noise.refitted(data, prediction, _ROUGH)
-    return Explanation(noise, price(noise, data) - noise.log_likelihood(data, prediction))
+    return Explanation(noise, price(noise, data) + noise.misfit(data, prediction))
 
 
 def _are_outcomes(data: Dataset) -> bool:

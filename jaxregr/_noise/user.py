@@ -37,6 +37,10 @@ class OwnLoss(Unnamed):
 
     loss: UserLoss
 
+    @property
+    def is_users(self) -> bool:
+        return True
+
     def objective(self, data: Dataset, prediction: np.ndarray | None = None) -> Objective:
         return Objective(data, self.loss)
 

@@ -9,13 +9,12 @@ from .._core.expression import Expr, evaluate
 from .._fitting.first_order import GAUSS_NEWTON
 from .._fitting.solution import Solution
 from .._noise.base import Noise
-from .._noise.inference import inferred, simplest_form
+from .._noise.inference import INFERENCE_ROWS, inferred, simplest_form, with_rare_wild_rows
 from .._noise.objective import Objective
 from .direct import Limits, fit_directly
 
 Polish = Callable[[Objective, np.ndarray], Solution]  # from a start that is near the minimum
 _ROUNDS = 60
-INFERENCE_ROWS = 4096  # that are enough to choose a noise model
 
 
 def polished(
@@ -57,6 +56,9 @@ def with_its_noise(
     sample = data.sample(INFERENCE_ROWS)
     for _ in range(2):  # wild rows pull the first fit, and so hide how the rest's noise goes
         noise = inferred(sample, evaluate(expr, sample.columns, found.params)).noise
+        noise = (
+            noise if sample is data else with_rare_wild_rows(noise, data, evaluate(expr, data.columns, found.params))
+        )
         found, noise = fit_with_noise(expr, data, noise, found, polish)
     noise = simplest_form(noise, data, evaluate(expr, data.columns, found.params))
     return polish(noise.objective(data), found.params) if noise.is_least_squares and len(found.params) else found, noise

@@ -2,23 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from .._core.expression import Expr, columns_used, evaluate, parameters
+from .._core.expression import Expr, columns_used, evaluate, parameters, with_values
 from .._core.normal_form import skeleton
 from .._core.printer import node_count
 from .._core.programs import encode
 from .._core.trees import Tree
-from .._models.description import describe, structure_nats
-from .._noise.objective import Objective
-from .domain import Domain
+from .._fitting.engine import Effort
 from .problem import Problem
-from .rivals import PRICE_SHARE, wave_surcharge
 from .skyline import Entries, skyline
-from .units import MAX_CHARGE, unit_charge
+
+_MOST_BEYOND = 40  # a shortlist's length, that are scored in full
+_SURPRISES = 12  # in one batch: fits that are far behind the front, yet might lead
 
 
 @dataclass(eq=False)
@@ -32,25 +29,25 @@ class Candidate:
     complexity: float
     complete: bool  # it has the required variables and few enough parameters; others may still lead to one that does
     regular: bool  # it has no pole in the data's range
+    ranks: bool  # it may be the best
     plain: bool  # it has no function inside another
-    rough_length: float
-    length: float | None = None
-    unit_charge: float | None = None
+    rough: float  # a quick estimate of its score
+    score: float | None = None  # by the search's guide, on the working rows; worked out when it might lead
     lineage: int = 0  # a slightly better fit of the same formula keeps it, and so is no new parent
 
     @property
     def eligible(self) -> bool:
+        """Whether it may hold others back from the front."""
         return self.complete and self.regular
 
-    @cached_property
-    def surcharge(self) -> float:
-        return wave_surcharge(self.expr)
+    @property
+    def estimate(self) -> float:
+        return self.rough if self.score is None else self.score
 
 
 class Archive:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.depth, self.admitted = problem, problem.settings.archive_depth, 0
-        self.domain = Domain(problem.working.data)
         self.by_key: dict[str, Candidate] = {}
         self.trimmed_size = 100
 
@@ -71,18 +68,17 @@ class Archive:
         return skyline(Entries(*map(np.concatenate, zip(old, new, strict=True))), depth, counted, len(old.loss))
 
     def might_lead(self, new: Entries) -> np.ndarray:
-        """Which few of these fits could be the law, however far behind a front that coincidences have filled."""
-        lengths = _data_nats(self.problem.working, new.loss, new.n_params) + new.size * np.log(np.minimum(new.size, 6))
-        leader = self.shortlist(1)[0]
-        return (lengths < self.charged_length(leader) + 2) & (np.argsort(np.argsort(lengths)) < 12)
-
-    def rough_length(self, expr: Expr, loss: float, objective: Objective) -> float:
-        return float(_data_nats(objective, loss, len(parameters(expr)))) + structure_nats(expr, self.problem.language)
+        """Which few of these fits could be the best, however far behind a front that coincidences have filled."""
+        working = self.problem.working
+        least = self.problem.guide.least_price(new.size, new.n_params, working, new.loss) + working.neg_log_likelihood(
+            new.loss
+        )
+        return (least < self.leader.estimate) & (np.argsort(np.argsort(least)) < _SURPRISES)
 
     def appraise(self, expr: Expr, status: int, tree: Tree | None) -> Candidate | None:
         """A fitted formula in its shortest form, with its scores; None if it is undefined or forbidden."""
         problem, language, working = self.problem, self.problem.language, self.problem.working
-        raw = language.with_inner(expr, self.domain.without_abs(language.inner(expr)))
+        raw = language.with_inner(expr, problem.domain.without_abs(language.inner(expr)))
         problem.meter.work += self.problem.settings.costs.admission * node_count(raw)
         try:
             forms = [language.simplified(raw), raw]
@@ -96,16 +92,17 @@ class Archive:
             return None
         complexity = problem.complexity(inner, tree) if problem.complexity else size
         complete = problem.constraints.required <= columns_used(inner) and n_params <= problem.param_limit
-        rough = self.rough_length(expr, loss, working)
-        regular, plain = self.domain.is_regular(expr), bool(encode([inner]).plain[0])
-        return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, plain, rough)
+        regular, plain = problem.domain.is_regular(expr), bool(encode([inner]).plain[0])
+        rough = float(working.neg_log_likelihood(loss)) + problem.guide.rough_price(expr, regular, working, loss)
+        ranks = complete and problem.guide.ranks(regular)
+        return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, ranks, plain, rough)
 
-    def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
+    def admit(self, expr: Expr, status: int, tree: Tree | None = None, lineage: int = 0) -> None:
         if (new := self.appraise(expr, status, tree)) is None:
             return
         key = f"{skeleton(new.expr)} {new.complexity} {new.regular}"
         self.admitted += 1
-        new.lineage = self.admitted
+        new.lineage = lineage or self.admitted
         if old := self.by_key.get(key):
             if old.loss <= new.loss * (1 + 1e-9):
                 return
@@ -120,7 +117,7 @@ class Archive:
 
         def covers(a: Candidate, b: Candidate) -> bool:
             simpler = a.nodes <= b.nodes and a.complexity <= b.complexity and a.n_params <= b.n_params
-            return simpler and a.rough_length <= b.rough_length + 1e-3 and a.eligible >= b.eligible
+            return simpler and a.rough <= b.rough + 1e-3 and a.eligible >= b.eligible
 
         twins = {key: old for key, old in self.by_key.items() if abs(old.loss - new.loss) <= 1e-7 * new.loss}
         if any(covers(old, new) for old in twins.values()):
@@ -139,38 +136,34 @@ class Archive:
         self.by_key = {key: c for (key, c), keep in zip(self.by_key.items(), kept, strict=True) if keep or c in short}
         self.trimmed_size = max(len(self.by_key), 100)
 
-    def charge(self, candidate: Candidate) -> float:
-        """What it owes to the data's units, in a search that should not depend on them."""
-        problem = self.problem
-        if candidate.unit_charge is None and problem.ignores_units:
-            candidate.unit_charge = unit_charge(candidate.expr, problem.working, candidate.loss, problem.language)
-            problem.meter.work += self.problem.settings.costs.admission * (4 + candidate.nodes / 4)
-        return candidate.unit_charge or 0.0
-
-    def charged_length(self, candidate: Candidate) -> float:
-        return candidate.rough_length + self.charge(candidate)
-
-    def rough_outlook(self, candidate: Candidate) -> float:
-        """Its score as a rival, near enough to choose which to score in full."""
-        error = float(self.problem.working.neg_log_likelihood(candidate.loss))
-        return error + PRICE_SHARE * (candidate.rough_length - error) + candidate.surcharge
+    def _score(self, candidate: Candidate) -> float:
+        if candidate.score is None:
+            problem, costs = self.problem, self.problem.settings.costs
+            price = problem.guide.price(candidate.expr, problem.working, problem.working_noise)
+            candidate.score = float(problem.working.neg_log_likelihood(candidate.loss)) + price
+            problem.meter.work += costs.scoring + costs.admission * candidate.nodes / 2
+        return candidate.score
 
     def shortlist(self, count: int, members: list[Candidate] | None = None) -> list[Candidate]:
-        """The best by rough length and charge; by default, of the eligible members."""
-        members = members or [c for c in self.members if c.eligible] or self.members
-        ordered = sorted(members, key=lambda c: (c.rough_length, c.nodes))
-        reach = ordered[:count][-1].rough_length + MAX_CHARGE
-        near = [c for c in ordered if c.rough_length <= reach]
-        return sorted(near, key=self.charged_length)[:count]
+        """The best by score, among those whose rough score is near enough; by default, of the members that rank."""
+        members = members or [c for c in self.members if c.ranks] or self.members
+        ordered = sorted(members, key=lambda c: (c.rough, c.nodes))
+        reach = ordered[: count + 2][-1].rough + self.problem.guide.reach
+        near = [c for c in ordered[: count + _MOST_BEYOND] if c.rough <= reach]
+        return sorted(near, key=lambda c: (self._score(c), c.nodes))[:count]
 
-    def leaders(self, count: int) -> list[Candidate]:
-        """The eligible members of least description length and charge."""
-        shortlist = self.shortlist(count + 2)
-        for candidate in shortlist:
-            if candidate.length is None:
-                candidate.length = describe(candidate.expr, self.problem.working, self.problem.language).length
-                self.problem.meter.work += 2 * self.problem.settings.costs.admission * candidate.nodes
-        return sorted(shortlist, key=lambda c: ((c.length or 0) + self.charge(c), c.nodes))[:count]
+    @property
+    def leader(self) -> Candidate:
+        return self.shortlist(1)[0]
+
+    def refitted(self, problem: Problem) -> "Archive":
+        """The same formulas under other weights."""
+        new, members = Archive(problem), sorted(self.members, key=lambda c: c.nodes)
+        new.admitted = self.admitted
+        found = problem.fitter.fit_best(encode(c.expr for c in members), Effort(problem.settings.race.iterations, 1e-6))
+        for old, values, status in zip(members, found.params, found.status.tolist(), strict=True):
+            new.admit(with_values(old.expr, values), status, old.tree, old.lineage)
+        return new
 
 
 def front_of(candidates: list[Candidate]) -> list[Candidate]:
@@ -179,9 +172,3 @@ def front_of(candidates: list[Candidate]) -> list[Candidate]:
         if not found or candidate.loss < found[-1].loss:
             found.append(candidate)
     return found
-
-
-def _data_nats(objective: Objective, loss: Any, n_params: Any) -> Any:
-    """Each parameter is priced as if it were an amplitude, which is near enough to choose what to price in full."""
-    precision = np.log(np.maximum(objective.signal / objective.variance(loss) / 3, 4)) / 2
-    return objective.neg_log_likelihood(loss) + n_params * precision

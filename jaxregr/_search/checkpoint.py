@@ -125,7 +125,7 @@ def _restore(document: dict[str, Any], driver: Driver) -> None:
 def _restore_format_1(document: dict[str, Any], driver: Driver) -> None:
     """Its models are scored afresh, and its term search begins again."""
     problem, reader, (steps, swept, *_) = driver.problem, _Reader(driver.problem), document["counters"]
-    working = problem.rows_under(problem.noise.objective(problem.data))
+    working = problem.noise.objective(problem.data).on_rows(problem.sample_rows)
     for saved in document["pool"].values():
         expr, tree = reader.model(saved)
         # It could tell users' functions apart only by their names, but its models' losses show more.

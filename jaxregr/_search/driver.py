@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
+from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
-from .._core.expression import Expr, call, evaluate, parameter, sum_of, with_values
-from .._core.operators import MUL
-from .._core.primitives import has_free_constant
+from .._core.expression import evaluate, parameter
 from .._core.printer import to_text
 from .._core.programs import encode
 from .._fitting.engine import Effort
-from .._fitting.solution import Status
 from .._io.scores import AddScores
 from .archive import Archive, Candidate
 from .pipeline import Hosts, screened_ahead
@@ -19,23 +18,40 @@ from .problem import Problem
 from .proposers.base import Proposer, State
 from .proposers.corrections import Corrections
 from .proposers.growth import Growth
+from .proposers.simplest import admit_simplest
 from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
 from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
+from .reweighting import Reweighting
 from .settings import WORK_PER_UNIT
+
+_OTHER_PROPOSERS: dict[str, Callable[[Problem], Proposer]] = {
+    "growth": Growth,
+    "corrections": Corrections,
+    "terms": TermSearch,
+    "logistic sweep": partial(Sweep, logistic=True),
+}
 
 
 class Driver:
     """The order of its steps depends on the work done and never on the clock, so a budget replays a timed run."""
 
     def __init__(self, problem: Problem, hosts: Hosts, scores: AddScores | None = None) -> None:
-        self.problem, self._hosts, self.steps = problem, hosts, 0
-        self.archive, self.sweep, self.tidying = Archive(problem), Sweep(problem, scores), Tidying(problem)
-        others = {"growth": Growth, "corrections": Corrections, "terms": TermSearch}
-        self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
-        self.proposers |= {name: kind(problem) for name, kind in others.items() if name in problem.settings.shares}
+        self._hosts, self._scores, self.steps = hosts, scores, 0
+        self.archive, self.reweighting = Archive(problem), Reweighting()
         self.spent = dict.fromkeys(problem.settings.shares, 0.0)
+        self._begin_proposers()
+
+    def _begin_proposers(self) -> None:
+        problem = self.problem
+        self.sweep, self.tidying = Sweep(problem, self._scores), Tidying(problem)
+        self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
+        self.proposers |= {name: kind(problem) for name, kind in _OTHER_PROPOSERS.items() if name in self.spent}
+
+    @property
+    def problem(self) -> Problem:
+        return self.archive.problem
 
     @property
     def work(self) -> int:
@@ -47,12 +63,22 @@ class Driver:
             "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
             "work": float(self.problem.meter.work),
             "spent": self.spent,
+            "weights": [self.problem.screening_sigma, self.problem.sigma_is_known],
+            "reweighting": asdict(self.reweighting),
             "proposers": {name: proposer.state() for name, proposer in self.proposers.items()},
         }
 
     def restore(self, state: State) -> None:
+        sigma, known = state["weights"]
+        if sigma is not None:
+            self.archive = Archive(replace(self.problem, screening_sigma=np.array(sigma, float), sigma_is_known=known))
+            self._begin_proposers()
         self.steps, self.archive.admitted, self.archive.trimmed_size = state["counters"]
         self.problem.meter.work, self.spent = state["work"], state["spent"]
+        saved = state["reweighting"].items()
+        self.reweighting = Reweighting(
+            **{name: float(value) if isinstance(value, str) else value for name, value in saved}
+        )
         for name, proposer in self.proposers.items():
             proposer.restore(state["proposers"][name])
 
@@ -61,7 +87,7 @@ class Driver:
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
         self.sweep.prepare()
-        simplest = self._admit_simplest() if self.steps == 0 else []
+        simplest = admit_simplest(self.archive) if self.steps == 0 else []
         ahead = screened_ahead(self.sweep, self.archive, self._hosts) if problem.settings.sweep.runs_ahead else None
         try:
             while not compilation.done() and (left := time_left()) > 0:
@@ -82,35 +108,6 @@ class Driver:
                 ahead.close()
         return "budget" if self.work >= budget else "time_limit"
 
-    def _admit_simplest(self) -> list[Expr]:
-        """The constant and the linear models need no compilation, so even the shortest search has them."""
-        problem, data = self.problem, self.problem.working.data
-        found = []
-        wanted = [[], *([i] for i in range(len(data.columns))), list(range(len(data.columns)))]
-        for chosen in (
-            wanted[:1]
-            if has_free_constant(problem.primitives)
-            else wanted[: None if problem.settings.any_formula else -1]
-        ):
-            found.append(
-                problem.with_outer(
-                    sum_of([*(call(MUL, parameter(), problem.variables[i]) for i in chosen), parameter()])
-                )
-            )
-            if problem.outer is None and len(chosen) < len(data):
-                means, spans = (
-                    data.columns[chosen].mean(axis=1),
-                    np.maximum(np.ptp(data.columns[chosen], axis=1), 1e-300),
-                )
-                design = np.column_stack([(data.columns[chosen].T - means) / spans, np.ones(len(data))])
-                *slopes, level = np.linalg.lstsq(data.whiten(design), data.whiten(data.y))[0] / np.append(spans, 1)
-                self.archive.admit(with_values(found[-1], [*slopes, level - np.dot(slopes, means)]), Status.CONVERGED)
-        if problem.outer:
-            size = problem.outer.argument_size(data.y)
-            for sign in (1, -1):
-                self.archive.admit(with_values(found[0], [sign * size, *np.ones(64)]), Status.MAX_ITER)
-        return found
-
     def _race(self, proposal: Proposal | None) -> None:
         self.steps += 1
         if proposal is not None:
@@ -119,38 +116,60 @@ class Driver:
             race.finish(self.archive)
 
     def _step(self) -> str | None:
-        settings = self.problem.settings
+        problem, settings = self.problem, self.problem.settings
+        if not self.archive.by_key:
+            raise ValueError("no formula is finite on every row: check y against the loss and the outer function")
         ending = self._reason_to_stop() if settings.stops_early else None
+        if (
+            settings.revises_noise
+            and problem.reweights
+            and self.reweighting.is_due(self.archive, self.work, bool(ending))
+        ):
+            self._revise_noise()
+            return None
         order = ["tidying"] if ending else sorted(self.spent, key=lambda name: self.spent[name] / settings.shares[name])
         # A new leader is often one rounding away from the law.
-        if (
-            not self.tidying.has_used(self.archive.leaders(1)[0])
-            and self.spent["tidying"] < 100 + settings.tidying.head_share * self.work
-        ):
+        affordable = self.spent["tidying"] < settings.tidying.head_work + settings.tidying.head_share * self.work
+        if affordable and not self.tidying.has_used(self.archive.leader):
             order.insert(0, "tidying")
         for name in order:
-            before = self.problem.meter.work
+            before = problem.meter.work
             if proposal := self.proposers[name].propose(self.archive):
                 self._race(proposal)
                 self.sweep.coverage.beyond += proposal.programs.size * (name != "sweep")
-            self.spent[name] += (self.problem.meter.work - before) / WORK_PER_UNIT
+            self.spent[name] += (problem.meter.work - before) / WORK_PER_UNIT
             if proposal:
                 return None
         if not ending:
             self.sweep.close_coverage()
         return ending or "complete"
 
+    def _revise_noise(self) -> None:
+        problem, restart = self.reweighting.revised(self.archive, self.work)
+        if problem is self.problem:
+            return
+        states, beyond = (
+            {name: proposer.state() for name, proposer in self.proposers.items()},
+            self.sweep.coverage.beyond,
+        )
+        self.archive = self.archive.refitted(problem)
+        self._begin_proposers()
+        self.sweep.coverage.beyond = beyond
+        if restart:
+            self.spent = dict.fromkeys(self.spent, 0.0)
+        for name, proposer in () if restart else self.proposers.items():
+            proposer.restore(states[name])
+
     def _reason_to_stop(self) -> str | None:
-        working, swept = self.problem.working, self.sweep.coverage.complete_size
-        best = self.archive.leaders(1)[0]
-        if not best.eligible or best.length is None:
+        working, swept, best = self.problem.working, self.sweep.coverage.complete_size, self.archive.leader
+        if not best.ranks:
             return None
         spare_rows = best.n_params < len(working.data) - 1 or best.nodes == 1
         if best.loss <= working.floor and spare_rows and self.work >= self._patience(best):
             return "exact"
         # Even with no error at all, an untried tree costs this much to write down.
         unbeatable = working.neg_log_likelihood(working.floor) + (swept + 1) * np.log(3)
-        return "settled" if best.length < unbeatable else None
+        return "settled" if best.estimate < unbeatable else None
 
     def _patience(self, exact: Candidate) -> float:
         """A long formula may be exact only as a series is, with the law still to find. A series only just reaches
@@ -161,6 +180,7 @@ class Driver:
 
     def best_so_far(self) -> str:
         # Only what is already known is used, since showing progress must not count as work.
-        eligible = (c for c in self.archive.members if c.eligible)
-        best = min(eligible, key=lambda c: c.rough_length + (c.unit_charge or 0), default=None)
+        best = min(
+            (c for c in self.archive.members if c.ranks), key=lambda c: (c.score is None, c.estimate), default=None
+        )
         return to_text(self.problem.language.inner(best.expr), 4) if best else ""

@@ -16,6 +16,7 @@ from .._core.primitives import NAMED, Primitive
 from .._core.trees import Tree
 from .._fitting.first_order import FIRST_ORDER_ITERATIONS, Optimizer
 from .._fitting.user_loss import LossFunction
+from .._scoring.criteria import Score
 from .problem import Problem
 
 _PROBES = 96
@@ -42,7 +43,13 @@ def fingerprint(problem: Problem, request: Request) -> str:
     """Of all that steers a search, but for what users' functions do. Its time limit and budget only say where it
     stops, so they may change."""
     primitives = [(p.name, p.arity, p.n_params, p.cost) for p in problem.primitives]
-    options = [request.loss, request.complexity, *problem.optimizers, str(problem.data.relative)]
+    options = [
+        request.loss,
+        str(isinstance(problem.guide, Score)),
+        request.complexity,
+        *problem.optimizers,
+        str(problem.data.relative),
+    ]
     names = [option if isinstance(option, str) else None for option in options]
     return _digest(problem, primitives, names, problem.outer and "outer")
 

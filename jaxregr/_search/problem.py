@@ -7,21 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import (
-    Expr,
-    call,
-    constant,
-    variable,
-)
+from .._core.expression import Expr, call, constant, variable
 from .._core.operators import SUB
-from .._core.primitives import PARAMETRIC, Primitive
+from .._core.primitives import Primitive
 from .._core.trees import Complexity
 from .._fitting.engine import Fitter, Meter, spread_order
 from .._fitting.first_order import Optimizer
 from .._generation.equivalence import kind_of
-from .._models.description import Language
-from .._noise.base import Noise
+from .._noise.base import Gaussian, Noise
 from .._noise.objective import Objective
+from .._scoring.criteria import LENGTH, SCORE, DescriptionLength, Guide, Score
+from .._scoring.description import Language
+from .._scoring.domain import Domain
 from .constraints import Constraints
 from .outer import Outer
 from .settings import WORKING_ROWS, Settings
@@ -30,38 +27,67 @@ from .settings import WORKING_ROWS, Settings
 @dataclass(frozen=True, eq=False)
 class Problem:
     data: Dataset
-    noise: Noise
-    objective: Objective
+    noise: Noise  # as first known
+    infers_noise: bool
     primitives: tuple[Primitive, ...]
     outer: Outer | None
     complexity: Complexity | None  # None for the node count
+    criterion: str
     constraints: Constraints
     optimizers: Sequence[Optimizer]
     max_size: int | None
     seed: int
     settings: Settings
+    screening_sigma: np.ndarray | None = None  # of the sample, since the noise was last revised; infinite on wild rows
+    sigma_is_known: bool = False
     meter: Meter = field(default_factory=Meter)
-
-    @property
-    def ignores_units(self) -> bool:
-        """Whether the law that is chosen should be the same in any units. Users' own functions may rely on theirs."""
-        return self.settings.any_formula and len(self.primitives) == len(PARAMETRIC) and not self.outer
 
     @cached_property
     def language(self) -> Language:
         names = {kind_of(primitive.template) or primitive.name for primitive in self.primitives}
-        return Language(
-            frozenset(names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.settings.any_formula else set())),
-            bool(self.outer),
-        )
+        shorthands = names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.settings.any_formula else set())
+        return Language(frozenset(shorthands), bool(self.outer))
+
+    @cached_property
+    def sample_rows(self) -> np.ndarray:
+        """Those on which candidates are compared, in an order in which every prefix covers the data."""
+        return spread_order(self.data.columns, self.data.y)[:WORKING_ROWS]
+
+    @cached_property
+    def sample(self) -> Dataset:
+        return self.data.rows(self.sample_rows)
+
+    @cached_property
+    def domain(self) -> Domain:
+        return Domain(self.sample)
+
+    @cached_property
+    def guide(self) -> Guide:
+        by_score = self.criterion == SCORE or (self.criterion != LENGTH and self.max_size is None)
+        return (Score if by_score else DescriptionLength)(self.language, self.domain)
+
+    @property
+    def reweights(self) -> bool:
+        """Whether weighted least squares stands in for the noise model, so that the fast kernel can screen."""
+        needed = self.infers_noise or not (self.noise.is_least_squares or self.noise.is_users)
+        return needed and (self.settings.revises_noise or self.screening_sigma is not None)
 
     @cached_property
     def working(self) -> Objective:
-        return self.rows_under(self.objective)
+        """What candidates are fitted to."""
+        if self.screening_sigma is not None:
+            weighted = self.sample.with_noise(self.screening_sigma, self.sigma_is_known)
+            return Objective(weighted.rows(np.isfinite(self.screening_sigma)))
+        if self.reweights and not self.noise.is_least_squares:
+            return Objective(
+                self.sample.with_noise(self.noise.screening_sigma(self.sample), self.noise.is_known(self.sample))
+            )
+        return self.noise.objective(self.data).on_rows(self.sample_rows)
 
-    def rows_under(self, objective: Objective) -> Objective:
-        """The working rows, in an order in which every prefix covers the data."""
-        return objective.on_rows(spread_order(self.data.columns, self.data.y)[:WORKING_ROWS])
+    @property
+    def working_noise(self) -> Noise:
+        """The noise model that `working` stands for."""
+        return self.noise if self.noise.is_users else Gaussian()
 
     @cached_property
     def fitter(self) -> Fitter:
@@ -74,7 +100,7 @@ class Problem:
 
     @cached_property
     def variables(self) -> list[Expr]:
-        return [variable(i, name) for i, name in enumerate(self.objective.data.names)]
+        return [variable(i, name) for i, name in enumerate(self.data.names)]
 
     @cached_property
     def centred_variables(self) -> list[Expr]:
@@ -86,12 +112,12 @@ class Problem:
             unit = 10 ** np.floor(np.log10(span))
             return call(SUB, leaf, constant(np.ceil(column.min() / unit - 1) * unit))
 
-        return list(map(centred, self.variables, self.objective.data.columns))
+        return list(map(centred, self.variables, self.data.columns))
 
     @property
     def param_limit(self) -> int:
         """As many parameters as rows would fit anything."""
-        rows, limit = max(len(self.objective.data) - 1, 1), self.constraints.max_params
+        rows, limit = max(len(self.data) - 1, 1), self.constraints.max_params
         return rows if limit is None else min(rows, limit)
 
     def with_outer(self, inner: Expr) -> Expr:

@@ -192,7 +192,7 @@ class Race:
         entries = self._entries(chosen)
         # Simplifying may save a couple of nodes.
         near = archive.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
-        if problem.ignores_units and archive.members:
+        if problem.settings.any_formula and archive.members:
             near |= archive.might_lead(
                 entries._replace(size=np.maximum(entries.size - 2, 1), loss=entries.loss / slack)
             )

@@ -1,17 +1,23 @@
 """What a search returns."""
 
+import html
 import os
 from dataclasses import asdict, dataclass
 from typing import Any
+
+import numpy as np
 
 from .._core.checks import require_count
 from .._io.documents import write_document
 from .._models import plots, records
 from .._models.model import Model
-from .._models.tables import Table
+from .._models.tables import Table, short_formula
 from .._noise.objective import Objective
+from .._scoring.criteria import LENGTH, SCORE
 from .coverage import Coverage
 
+_NEAR_TIE = 0.05  # of the evidence
+_LONG_FORM = 40  # nats: more than any of the known laws costs
 _ENDINGS = {
     "complete": "every candidate was tried",
     "exact": "the best model fits to the data's rounding",
@@ -29,10 +35,18 @@ class SearchResult:
     coverage: Coverage
     stopped: str  # why the search ended
     budget: int  # the work that was done: `search(..., budget=result.budget)` repeats this run
+    criterion: str = LENGTH
 
     @property
     def best(self) -> Model:
         return self.ranked[0]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each ranked model's share of the evidence. They sum to one."""
+        scores = np.array([model.score for model in self.ranked]) / (2 if self.criterion in ("aic", "bic") else 1)
+        shares = np.exp(np.where(scores == scores.min(), 0, scores.min() - scores))
+        return shares / shares.sum()
 
     def top(self, n: int = 10) -> list[Model]:
         """The best `n` by the selection criterion, on the front or not. Up to 50 are kept."""
@@ -40,19 +54,38 @@ class SearchResult:
 
     def _table(self) -> Table:
         models = sorted(dict.fromkeys([*self.front, self.best]), key=lambda model: (model.complexity, model.loss))
-        return Table(
-            [
-                {"best": "*" if model is self.best else "", "complexity": model.complexity, "sse": model.sse}
-                | ({"loss": model.loss} if self.best.loss != self.best.sse else {})
-                | {"description length": round(model.description_length, 2), "formula": model}
-                for model in models
-            ]
-        )
 
-    def _ending(self) -> str:
-        return (
+        def row(model: Model) -> dict[str, Any]:
+            parts = {name: round(value, 2) for name, value in model.score_parts.items()}
+            return (
+                {"best": "*" if model is self.best else "", "complexity": model.complexity, "sse": model.sse}
+                | ({} if self.best._noise.is_least_squares else {"loss": model.loss})
+                | ({"score": round(model.score, 2)} if len(parts) > 1 else {})
+                | parts
+                | {"formula": model}
+            )
+
+        return Table(list(map(row, models)))
+
+    def _remarks(self) -> list[str]:
+        """What a reader should know before trusting the best model."""
+        ending = (
             f"Exhaustive up to size {self.coverage.complete_size}. The search ended because {_ENDINGS[self.stopped]}."
         )
+        if self.criterion != SCORE:
+            return [*[f"Noise: {self.best.noise}."] * (not self.best._noise.is_least_squares), ending]
+        remarks, weights = [f"Noise: {self.best.noise}."], self.weights
+        if ties := [i for i, weight in enumerate(weights) if i and weight >= _NEAR_TIE]:
+            remarks.append("Near ties, with their shares of the evidence:")
+            remarks += [f"{weights[i]:5.0%}  {short_formula(self.ranked[i])}" for i in (0, *ties)]
+        exact = self.best._data.is_matched_by(self.best.fitted)
+        if not exact and self.best._leaves_structure:
+            remarks.append("No short law explains the data: the best formula's residuals still show structure.")
+        elif not exact and self.best.score_parts["form"] > _LONG_FORM:
+            remarks.append(
+                "No short law explains the data: the best formula describes them, but its form may mean nothing."
+            )
+        return [*remarks, ending]
 
     def __repr__(self) -> str:
         renamed = [
@@ -60,18 +93,28 @@ class SearchResult:
             for name, key in self.best.variables.items()
             if isinstance(key, str) and key != name
         ]
-        return "\n".join([str(self._table()), "", *renamed, self._ending()])
+        return "\n".join([str(self._table()), "", *renamed, *self._remarks()])
 
     def _repr_html_(self) -> str:
-        return f"{self._table()._repr_html_()}<p>{self._ending()}</p>"
+        return f"{self._table()._repr_html_()}" + "".join(
+            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(line)}</p>' for line in self._remarks()
+        )
 
     def to_pandas(self) -> Any:
         """The front, and the best model if it is not on it."""
-        return self._table().to_pandas().assign(best=lambda table: table["best"] == "*")
+        table = self._table()
+        frame = table.to_pandas().assign(best=lambda frame: frame["best"] == "*")
+        frame["description length"] = [round(row["formula"].description_length, 2) for row in table.rows]
+        return frame
 
     def plot(self, ax: Any = None) -> Any:
         """Error against complexity along the front."""
-        return plots.front(self.front, self.best, Objective(self.best._data).floor, ax)
+        return plots.front(
+            self.front,
+            self.best,
+            Objective(self.best._data).floor if self.best._noise.is_least_squares else -np.inf,
+            ax,
+        )
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the models and their training data as JSON, for `jaxregr.load`."""
@@ -83,6 +126,7 @@ class SearchResult:
             "coverage": asdict(self.coverage),
             "stopped": self.stopped,
             "budget": self.budget,
+            "criterion": self.criterion,
             "data": records.of_data(self.best._data),
         }
         write_document(path, "result", body)

@@ -5,31 +5,34 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._core.checks import require_between, require_count
-from .._core.data import prepare
-from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
+from .._core.data import Dataset, prepare
+from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree, resolve_complexity
-from .._fitting.first_order import resolve_optimizers
+from .._fitting.engine import Meter
+from .._fitting.first_order import GAUSS_NEWTON, resolve_optimizers
 from .._fitting.user_loss import LossFunction
 from .._generation.enumeration import require_practical
 from .._io.scores import score_file
-from .._noise.choice import noise_named
-from .._noise.objective import Objective
+from .._noise.choice import AUTO, noise_named
+from .._scoring.criteria import CRITERIA, LENGTH, SCORE
+from .._scoring.shape import bounds_of
 from .checkpoint import Checkpoint
 from .constraints import Constraints
 from .driver import Driver
-from .finals import Finals
+from .finals import seconds_for_finals
 from .identity import Request, fingerprint
 from .outer import Outer
 from .pipeline import Hosts
 from .problem import Problem
 from .progress import Progress
 from .result import SearchResult
-from .selection import CRITERIA, FINALISTS, select
+from .selection import FINALISTS, Selector
 from .settings import DEFAULT_BUDGET, budgeted, exhaustive
 
 MAX_VARIABLES = 100
@@ -45,9 +48,11 @@ def search(
     seed: int = 0,
     *,
     sigma: Any = None,
-    loss: str | LossFunction = "squared",
+    weights: Any = None,
+    trials: Any = None,
+    loss: str | LossFunction | None = None,
     optimizer: Any = "gauss-newton",
-    criterion: str = "description_length",
+    criterion: str | None = None,
     complexity: str | Callable[[Tree], float] = "nodes",
     require: Sequence[str] = (),
     forbid: Sequence[tuple[str, str]] = (),
@@ -70,62 +75,92 @@ def search(
     '3*x**2 + 1'
     """
     began = time.monotonic()
-    data = prepare(X, y, sigma, dropna)
-    noise = noise_named(loss, data)
-    whole = noise.objective(data)
-    chosen, n_variables = resolve_primitives(primitives), len(whole.data.columns)
+    given = prepare(X, y, sigma, dropna, weights=weights, trials=trials)
+    loss = ("squared" if max_size and trials is None else AUTO) if loss is None else loss
+    criterion = (LENGTH if max_size else SCORE) if criterion is None else criterion
+    chosen, n_variables = resolve_primitives(primitives), len(given.columns)
     if n_variables > MAX_VARIABLES:
         raise ValueError(f"X has {n_variables} columns; a search takes at most {MAX_VARIABLES}")
     if max_size is not None:
         require_practical(chosen, n_variables, require_count(max_size, "max_size"))
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
-    seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)
-    allowance = math.inf if max_size or time_limit else DEFAULT_BUDGET
-    allowance = allowance if budget is None else require_count(budget, "budget", 0)
-    seed = require_count(seed, "seed", 0)
-    training, held_out = _hold_out(whole, seed) if criterion == "holdout" else (whole, None)
-    problem = Problem(
-        training.data,
-        noise,
-        training,
-        chosen,
-        None if outer is None else Outer.of(outer),
-        None if complexity == "nodes" else resolve_complexity(complexity),
-        Constraints.of(whole.data, require, forbid, max_params),
-        resolve_optimizers(optimizer),
-        max_size,
-        seed,
-        exhaustive(chosen) if max_size else budgeted(chosen, n_variables, outer is not None),
-    )
     if (scores is not None or distributed) and max_size is None:
         raise ValueError("scores and distributed are for exhaustive searches: give max_size")
     if scores is not None and checkpoint is not None:
         raise ValueError("scores cannot be resumed from a checkpoint: give one or the other")
+    seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)
+    allowance = math.inf if max_size or time_limit else DEFAULT_BUDGET
+    allowance = allowance if budget is None else require_count(budget, "budget", 0)
+    whole, unit = (given, 1.0) if outer or callable(loss) else _at_a_usual_size(given)
+    data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
+    proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
+    problem = Problem(
+        data=data,
+        noise=noise_named(loss, whole),
+        infers_noise=loss == AUTO,
+        primitives=chosen,
+        outer=None if outer is None else Outer.of(outer),
+        complexity=None if complexity == "nodes" else resolve_complexity(complexity),
+        criterion=criterion,
+        constraints=Constraints.of(data, require, forbid, max_params),
+        optimizers=resolve_optimizers(optimizer),
+        max_size=max_size,
+        seed=require_count(seed, "seed", 0),
+        settings=exhaustive(chosen) if max_size else budgeted(chosen, n_variables, outer is not None, proportions),
+    )
+    if max_size and loss in (AUTO, "student"):
+        problem = _with_noise_from_a_pilot(problem, lambda: began + seconds / 4 - time.monotonic())
     request = Request(loss, complexity)
     hosts = Hosts.agreeing_on(fingerprint(problem, request)) if distributed else Hosts()
     with ExitStack() as stack:
         add_scores = stack.enter_context(score_file(scores)) if scores is not None and hosts.rank == 0 else None
         driver = Driver(problem, hosts, add_scores)
-        finals = Finals(driver.archive, whole)
 
         def time_left() -> float:
-            reserve = 0 if time_limit is None else min(seconds / 2, finals.seconds(FINALISTS))
-            return began + seconds - reserve - time.monotonic()
+            reserve = 0 if time_limit is None else seconds_for_finals(driver.archive, len(whole), FINALISTS)
+            return began + seconds - min(seconds / 2, reserve) - time.monotonic()
 
         saver = None if checkpoint is None else Checkpoint(checkpoint, request, driver, writes=hosts.rank == 0)
         bar = stack.enter_context(closing(Progress(driver, progress, allowance, time_limit)))
         stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])])
-    # An interrupted step is half done, so the last whole one stands.
-    if saver and stopped in ("budget", "time_limit"):
-        saver.save()
-    work = driver.work
-    front, ranked = select(finals, data, noise, criterion, held_out, refit=driver.steps > 0)
-    return SearchResult(front, ranked, driver.sweep.coverage, stopped, work)
+    work, selector = driver.work, Selector(driver.archive, whole, held_out, given, unit)
+    try:
+        # An interrupted step is half done, so the last whole one stands.
+        if saver and stopped in ("budget", "time_limit"):
+            saver.save()
+        front, ranked = selector.select(refit=driver.steps > 0)
+    except KeyboardInterrupt:
+        (front, ranked), stopped = selector.select(refit=False), "interrupted"
+    return SearchResult(front, ranked, driver.sweep.coverage, stopped, work, criterion)
 
 
-def _hold_out(whole: Objective, seed: int) -> tuple[Objective, Objective]:
-    if len(whole.data) < 8:
-        raise ValueError(f"criterion='holdout' needs at least 8 rows, not {len(whole.data)}")
-    held, kept = np.split(np.random.default_rng(seed).permutation(len(whole.data)), [len(whole.data) // 4])
-    return whole.on_rows(np.sort(kept)), whole.on_rows(np.sort(held))
+def _at_a_usual_size(data: Dataset) -> tuple[Dataset, float]:
+    """A y whose square would overflow is searched in another unit."""
+    size = np.abs(data.y).max()
+    if size == 0 or 1e-120 < size < 1e120:
+        return data, 1.0
+    unit = 10.0 ** math.floor(math.log10(size))
+    return replace(data, y=data.y / unit, sigma=data.sigma / unit if data.noise_is_known else data.sigma), unit
+
+
+def _hold_out(whole: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    if len(whole) < 8:
+        raise ValueError(f"criterion='holdout' needs at least 8 rows, not {len(whole)}")
+    held, kept = np.split(np.random.default_rng(seed).permutation(len(whole)), [len(whole) // 4])
+    return whole.rows(np.sort(kept)), whole.rows(np.sort(held))
+
+
+def _with_noise_from_a_pilot(problem: Problem, time_left: Callable[[], float]) -> Problem:
+    """An exhaustive search cannot change its weights on the way, so a short default search finds them first."""
+    settings = budgeted(PARAMETRIC, len(problem.variables), has_outer=False)
+    options = {"primitives": PARAMETRIC, "outer": None, "complexity": None, "criterion": SCORE, "max_size": None}
+    plain = replace(
+        problem, **options, constraints=Constraints(), optimizers=[GAUSS_NEWTON], settings=settings, meter=Meter()
+    )
+    pilot = Driver(plain, Hosts())
+    if pilot.run(settings.noise.pilot_budget, time_left, []) == "interrupted":
+        raise KeyboardInterrupt
+    found, _ = pilot.reweighting.revised(pilot.archive, pilot.work)
+    sigma = 1 / found.working.weights if found.screening_sigma is None else found.screening_sigma
+    return replace(problem, screening_sigma=sigma, sigma_is_known=found.working.data.noise_is_known)

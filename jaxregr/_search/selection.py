@@ -1,30 +1,34 @@
-"""The end of a search: the archive's best are scored on all rows, ranked and told apart."""
+"""The end of a search: the archive's best are fitted and scored on all rows, ranked and told apart."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, evaluate, with_names
+from .._core.expression import Expr, call, evaluate, parameter, with_names
 from .._core.normal_form import skeleton
+from .._core.operators import MUL
+from .._core.simplify import simplify
 from .._fitting.solution import Status
-from .._models.description import describe
 from .._models.model import Model
 from .._models.records import Scores
 from .._models.scoring import scored_model
+from .._noise import inference
 from .._noise.base import Noise
 from .._noise.objective import Objective
-from .archive import Candidate, front_of
+from .._scoring.criteria import LENGTH, SCORE, Criterion, DescriptionLength, HeldOut, Penalised
+from .._scoring.description import Language, describe
+from .archive import Archive, Candidate, front_of
 from .finals import Finals
-from .outliers import outlier_discount
-from .rivals import first_unbeaten, head_start, may_rival, outlook
+from .reweighting import Explained, best_explanation, contenders, refitted
 from .settings import WORKING_ROWS
 
-CRITERIA = ("description_length", "aic", "bic", "holdout")
 KEPT = 50  # models by the criterion, beside those on the front
-_FAVOURITES, _RIVALS = KEPT + 30, 40
-FINALISTS = _FAVOURITES + _RIVALS
+FINALISTS = KEPT + 30
+_EXACT_WORK = 5e6  # nodes × rows, for refitting finalists under a noise that least squares only stood in for
 
 
 class Selection(NamedTuple):
@@ -33,110 +37,189 @@ class Selection(NamedTuple):
 
 
 class _Finalist(NamedTuple):
-    model: Model
+    origin: Candidate
     expr: Expr
-    score: float
-    charge: float  # what the choice of the law adds to its score
+    noise: Noise
+    status: int
+    parts: dict[str, float]
+    loss: float  # by which the front is drawn
     ranks: bool
-    stand_in: Candidate | None
-    sample: np.ndarray  # its predictions on the working rows
+
+    @property
+    def score(self) -> float:
+        return sum(self.parts.values())
 
 
-def _penalised(criterion: str, objective: Objective, loss: float, n_params: int) -> float:
-    price = 2 if criterion == "aic" else np.log(len(objective.data))
-    return 2 * float(objective.neg_log_likelihood(loss)) + n_params * price
+@dataclass(frozen=True)
+class Selector:
+    archive: Archive
+    data: Dataset  # all the rows, those held out too
+    held_out: Dataset | None
+    given: Dataset  # as the user gave it, whose y is `unit` times as large
+    unit: float
+
+    def select(self, refit: bool) -> Selection:
+        """Without `refit`, which is quick, the parameters stay those of the rows that the search compared on."""
+        problem = self.archive.problem
+        if not any(c.complete for c in self.archive.members):
+            raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
+        data = self.data if refit else problem.sample
+        chosen, reference = self._chosen(), self._explanation([c.expr for c in contenders(self.archive)], data)
+        finalists = self._finalists(chosen, reference, data, refit)
+        if problem.infers_noise and refit and finalists:
+            # The best formula has the last word on the noise.
+            again = self._explanation([finalists[0].expr], data)
+            if not inference.same_family(again.noise, reference.noise):
+                finalists = self._finalists(chosen, again, data, refit) or finalists
+        if not finalists:
+            raise ValueError("no model that was tried is finite, and a value that y can have, on every row")
+        distinct = _distinct(finalists, problem.working)
+        front: list[_Finalist] = []
+        for new in sorted(distinct, key=lambda f: (f.origin.complexity, f.loss)):
+            if not front or new.loss < front[-1].loss - 1e-9 * abs(front[-1].loss):
+                front.append(new)
+        ranked = [f for f in distinct if f.ranks or f is distinct[0]][:KEPT]
+        models = {id(f): self._model(f) for f in [*front, *ranked]}
+        return Selection([models[id(f)] for f in front], [models[id(f)] for f in ranked])
+
+    @property
+    def _criterion(self) -> Criterion:
+        problem = self.archive.problem
+        if self.held_out is not None:
+            return HeldOut(problem.language, problem.domain, self.held_out)
+        own = problem.criterion in (SCORE, LENGTH)
+        return problem.guide if own else Penalised(problem.language, problem.domain, problem.criterion)
+
+    def _chosen(self) -> list[Candidate]:
+        """Favourites first."""
+        problem, criterion = self.archive.problem, self._criterion
+        members = [c for c in self.archive.members if c.complete]
+        ranking = [c for c in members if criterion.ranks(c.regular)] or members
+
+        def early_score(c: Candidate) -> float:
+            return sum(criterion.parts(c.expr, problem.working.data, problem.working_noise).values())
+
+        if criterion is problem.guide:
+            favourites = self.archive.shortlist(FINALISTS, ranking)
+        else:
+            favourites = sorted(ranking, key=lambda c: (early_score(c), c.nodes))[:FINALISTS]
+        return list(dict.fromkeys([*favourites, *front_of(members), *front_of([c for c in members if c.regular])]))
+
+    def _explanation(self, formulas: list[Expr], data: Dataset) -> Explained:
+        problem = self.archive.problem
+        needed = problem.infers_noise or (problem.reweights and not problem.noise.is_least_squares)
+        sample = data.sample(inference.INFERENCE_ROWS)
+        found = (needed and best_explanation(problem, formulas, sample)) or Explained(formulas[0], problem.noise)
+        if problem.infers_noise and sample is not data:
+            return found._replace(
+                noise=inference.with_rare_wild_rows(found.noise, data, evaluate(found.expr, data.columns))
+            )
+        return found
+
+    def _finalists(self, chosen: list[Candidate], reference: Explained, data: Dataset, refit: bool) -> list[_Finalist]:
+        """Best first."""
+        problem, noise = self.archive.problem, reference.noise
+        stands_in = problem.reweights and not noise.is_least_squares
+        if stands_in:
+            prediction = evaluate(reference.expr, data.columns)
+            valid = math.isfinite(noise.refitted(data, prediction, 1e-2).misfit(data, prediction))
+            sigma = (
+                noise.refitted(data, prediction, 1e-2).screening_sigma(data, prediction)
+                if valid
+                else noise.screening_sigma(data)
+            )
+            objective = Objective(data.with_noise(sigma, noise.is_known(data)))
+        else:
+            objective = noise.objective(data)
+        finals = Finals(self.archive, objective)
+
+        def judged(candidates: list[Candidate]) -> list[_Finalist]:
+            fits = finals.fitted(candidates, candidates[:3]) if refit else {c: c for c in candidates}
+            return list(self._judged(fits, noise, data, exact=refit and (stands_in or not noise.is_settled)))
+
+        finalists = judged(chosen)
+        if isinstance(self._criterion, DescriptionLength):
+            finalists, reduced = self._without_weak_parameters(finalists, data)
+            finalists += judged(reduced)
+        finalists.sort(key=_order)
+        if finalists and refit and not noise.is_least_squares and not noise.is_users:
+            best = finalists[0]
+            finished = self._finalist(best.origin, best.status, refitted(best.expr, data, best.noise, 20, 1e-6), data)
+            finalists[0] = finished or best
+        return sorted(finalists, key=_order)
+
+    def _judged(
+        self, fits: dict[Candidate, Candidate], noise: Noise, data: Dataset, exact: bool
+    ) -> Iterator[_Finalist]:
+        work, sample = 0, data.sample(4 * inference.INFERENCE_ROWS)
+        for origin, fit in sorted(fits.items(), key=lambda pair: pair[1].estimate):
+            work += fit.nodes * len(data)
+            found = Explained(fit.expr, noise)
+            if not noise.is_least_squares:
+                rounds = 2 if exact and work < _EXACT_WORK else 0
+                found = refitted(fit.expr, data if rounds else sample, noise, rounds, 1e-3)
+                prediction = evaluate(found.expr, sample.columns)
+                if self.archive.problem.infers_noise and not inference.is_scattered(found.noise, sample, prediction):
+                    found = refitted(fit.expr, data if rounds else sample, inference.light_tailed(noise), rounds, 1e-3)
+            if finalist := self._finalist(origin, fit.status, found, data):
+                yield finalist
+
+    def _finalist(self, origin: Candidate, status: int, found: Explained, data: Dataset) -> _Finalist | None:
+        problem, criterion, (expr, noise) = self.archive.problem, self._criterion, found
+        prediction = evaluate(expr, data.columns)
+        if not math.isfinite(loss := noise.comparable_loss(data, prediction)):
+            return None
+        parts = criterion.parts(origin.expr if self.held_out is not None else expr, data, noise)
+        ranks = math.isfinite(sum(parts.values())) and (criterion.ranks(False) or problem.domain.is_regular(expr))
+        return _Finalist(origin, expr, noise, status, parts, loss, ranks)
+
+    def _without_weak_parameters(
+        self, finalists: list[_Finalist], data: Dataset
+    ) -> tuple[list[_Finalist], list[Candidate]]:
+        """A description length is that of the formula without its weak parameters, which is ranked instead."""
+        archive, kept, reduced = self.archive, [], {}
+        for f in finalists:
+            objective = f.noise.objective(data, evaluate(f.expr, data.columns))
+            shorter = describe(f.expr, objective, archive.problem.language, WORKING_ROWS).reduced
+            stand_in = shorter and archive.appraise(shorter, f.status, f.origin.tree)
+            if stand_in and stand_in.eligible:
+                f, reduced[skeleton(stand_in.expr)] = f._replace(ranks=False), stand_in
+            kept.append(f)
+        known = {skeleton(f.expr) for f in finalists}
+        return kept, [c for key, c in reduced.items() if key not in known]
+
+    def _model(self, finalist: _Finalist) -> Model:
+        problem, data, (_, expr, noise, status, parts, *_) = self.archive.problem, self.given, finalist
+        length = parts.get("description length")
+        if length is None and problem.language != Language():  # otherwise the model can work it out when asked
+            objective = noise.objective(self.data, evaluate(expr, self.data.columns))
+            length = describe(expr, objective, problem.language, WORKING_ROWS).length
+        expr = problem.outer.written_out(expr) if problem.outer else expr
+        if self.unit != 1:
+            expr, length = simplify(call(MUL, parameter(self.unit), expr)), None
+            noise = noise.refitted(data, evaluate(expr, data.columns))
+        scores = Scores(
+            finalist.origin.complexity if problem.complexity or self.unit == 1 else None, length, None, parts
+        )
+        return scored_model(
+            with_names(expr, data.names), data, noise, Status(status), scores, rounded=problem.criterion == SCORE
+        )
 
 
-def select(
-    finals: Finals, data: Dataset, noise: Noise, criterion: str, held_out: Objective | None, refit: bool
-) -> Selection:
-    """`finals` has all the rows, those in `held_out` too."""
-    archive, problem, final, by_length = (
-        finals.archive,
-        finals.archive.problem,
-        finals.objective,
-        criterion == CRITERIA[0],
-    )
-    members = [c for c in archive.members if c.complete]
-    if not members:
-        raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
-    eligible = [c for c in members if c.regular] or members
-
-    def early_score(c: Candidate) -> float:
-        if held_out is not None:
-            return max(float(held_out.total(evaluate(c.expr, held_out.data.columns))), held_out.floor)
-        return _penalised(criterion, problem.working, c.loss, c.n_params)
-
-    if by_length:
-        favourites = archive.shortlist(_FAVOURITES, eligible)
-    else:
-        favourites = sorted(eligible, key=lambda c: (early_score(c), c.nodes))[:_FAVOURITES]
-    seeks_law = by_length and problem.ignores_units and final.is_least_squares
-    rivals = sorted(
-        (c for c in eligible if seeks_law and not finals.narrows and may_rival(c.n_params, final)),
-        key=lambda c: archive.rough_outlook(c) - outlier_discount(c.expr, problem.working),
-    )
-    chosen = list(dict.fromkeys([*favourites, *rivals[:_RIVALS], *front_of(members), *front_of(eligible)]))
-
-    def judged(candidates: list[Candidate]) -> Iterator[_Finalist]:
-        pairs = finals.fitted(candidates, [] if by_length else favourites[:3]) if refit else {c: c for c in candidates}
-        for before, candidate in pairs.items():
-            expr, status = candidate.expr, candidate.status
-            length, reduced = describe(expr, final, problem.language, WORKING_ROWS)
-            if length == np.inf:
-                continue
-            shown = with_names(problem.outer.written_out(expr) if problem.outer else expr, final.data.names)
-            own = noise.refitted(data, evaluate(shown, data.columns))
-            loss = None if noise.is_least_squares else float(final.total(evaluate(shown, data.columns)))
-            model = scored_model(shown, data, own, Status(status), Scores(candidate.complexity, length, loss))
-            if by_length:
-                score, charge = length, archive.charge(before)
-            else:
-                score = early_score(before) if held_out else _penalised(criterion, final, model.loss, before.n_params)
-                charge = 0
-            # Its description length is that of the formula without its weak parameters, which is ranked instead.
-            stand_in = archive.appraise(reduced, status, candidate.tree) if reduced and by_length else None
-            stand_in = stand_in if stand_in and stand_in.eligible else None
-            ranks = not stand_in and archive.domain.is_regular(expr)
-            yield _Finalist(model, expr, score, charge, ranks, stand_in, evaluate(expr, problem.working.data.columns))
-
-    finalists = list(judged(chosen))
-    stand_ins = {skeleton(f.stand_in.expr): f.stand_in for f in finalists if f.stand_in}
-    known = {skeleton(c.expr) for c in chosen}
-    finalists += judged([c for key, c in stand_ins.items() if key not in known])
-    if not finalists:
-        raise ValueError("no model that was tried is finite on every row")
-    contenders = [f for f in finalists if f.ranks] or finalists
-    law = _law(contenders, finals) if seeks_law else min(contenders, key=lambda f: f.score + f.charge)
-    # Those that are shorter than the law, and were passed over, stay on the front but are not ranked.
-    finalists = [f._replace(ranks=f.ranks and f.score >= law.score) for f in finalists]
-    finalists.sort(key=lambda f: (not f.ranks, round(f.score, 6), f.model.description_length, f.model.complexity))
-    distinct = _distinct(finalists, problem.working)
-    front: list[Model] = []
-    for model in sorted((f.model for f in distinct), key=lambda model: (model.complexity, model.loss)):
-        if not front or (model.loss < front[-1].loss * (1 - 1e-9) and front[-1].loss > final.floor):
-            front.append(model)
-    return Selection(front, [f.model for f in distinct if f.ranks or f is distinct[0]][:KEPT])
-
-
-def _law(contenders: list[_Finalist], finals: Finals) -> _Finalist:
-    language, final = finals.archive.problem.language, finals.objective
-    ordered = [f._replace(charge=f.charge - outlier_discount(f.expr, final)) for f in contenders]
-    ordered.sort(key=lambda f: f.score + f.charge - head_start(f.expr, language))
-    if finals.narrows:  # with many rows, the whole price of a formula is a negligible part of its error
-        return ordered[0]
-    return ordered[first_unbeaten([outlook(f.expr, final, language, f.charge) for f in ordered])]
+def _order(finalist: _Finalist) -> tuple[bool, float, float]:
+    return not finalist.ranks, round(finalist.score, 6), finalist.origin.complexity
 
 
 def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:
     """Of models that predict the same, only one."""
-    kept: list[_Finalist] = []
+    data, kept = working.data, list[tuple[_Finalist, np.ndarray]]()
     for new in finalists:
-        tolerance = 1e-8 * working.data.sse(new.sample) + 4 * working.floor
-        twins = [old for old in kept if np.sum(working.data.whiten(old.sample - new.sample) ** 2) <= tolerance]
-        if not twins:
-            kept.append(new)
-        elif new.model.complexity < twins[0].model.complexity and twins[0] is not kept[0]:
+        own = data.residuals(evaluate(new.expr, data.columns))
+        tolerance = 1e-8 * (own @ own) + 4 * Objective(data).floor
+        twin = next((i for i, (_, old) in enumerate(kept) if np.sum((old - own) ** 2) <= tolerance), None)
+        if twin is None:
+            kept.append((new, own))
+        elif twin and new.origin.complexity < kept[twin][0].origin.complexity:
             # The front must show the simplest way to write it.
-            kept = [old for old in kept if old is not twins[0]] + [new]
-    return kept
+            kept = [*kept[:twin], *kept[twin + 1 :], (new, own)]
+    return [finalist for finalist, _ in kept]

@@ -18,6 +18,8 @@ class Costs:
     encoding: float = 35  # for each node
     admission: float = 650  # for each node
     enumeration: float = 300  # for each tree
+    scoring: float = 6000  # for each formula, beside its admission
+    inference: float = 2e5  # of the noise, for each formula
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,21 @@ class TermSettings:
 class TidyingSettings:
     leaders: int = 2
     nodes_together: int = 40  # in the parents of one proposal
-    head_share: float = 0.3  # of the work, up to which a new leader is tidied at once
+    head_work: int = 100  # with `head_share` of all the work: what it may spend on tidying a new leader at once
+    head_share: float = 0.3
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    contenders: int = 3  # formulas, of which the one that explains the data best decides
+    least_gain: float = 8.0  # nats, by which the leader must have improved since the last revision
+    spacing: float = 1.3  # with `least_work` units: from one revision's work to the next's, which bounds their cost
+    least_work: int = 150
+    least_change: float = 0.15  # in the spread of the weights' logarithms, below which they are left as they are
+    # The proposers begin again if the former weights wasted this factor of the data, and one more for so much work.
+    least_waste: float = 2.0
+    work_per_waste: int = 500
+    pilot_budget: int = 1500  # of the search that learns the noise before an exhaustive one
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,7 @@ class Settings:
     shares: Mapping[str, float]  # of the work, by proposer
     any_formula: bool  # models need not be superpositions of the primitives
     stops_early: bool = True
+    revises_noise: bool = True  # least squares stands in for any noise, with weights that are revised
     archive_depth: int = 16
     costs: Costs = Costs()
     race: RaceSettings = RaceSettings()
@@ -92,6 +109,7 @@ class Settings:
     corrections: CorrectionSettings = CorrectionSettings()
     terms: TermSettings = TermSettings()
     tidying: TidyingSettings = TidyingSettings()
+    noise: NoiseSettings = NoiseSettings()
 
 
 def exhaustive(primitives: Sequence[Primitive]) -> Settings:
@@ -112,6 +130,7 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
         shares={"tidying": 1},
         any_formula=False,
         stops_early=False,
+        revises_noise=False,
         archive_depth=40,
         race=RaceSettings(iterations=60, usual_kernel_only=False),
         sweep=sweep,
@@ -119,11 +138,13 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
     )
 
 
-def budgeted(primitives: Sequence[Primitive], n_variables: int, has_outer: bool) -> Settings:
+def budgeted(primitives: Sequence[Primitive], n_variables: int, has_outer: bool, proportions: bool = False) -> Settings:
     """The default search over "parametric"; over any other set it only composes that set."""
     shares = {"tidying": 0.15, "sweep": 0.15 if n_variables > 1 else 0.25, "growth": 0.6}
     if any_formula := set(PARAMETRIC) <= set(primitives):
         shares["corrections"] = 0.3
         if not has_outer:  # laws of several variables are mostly sums and products of terms
             shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
+            if proportions:
+                shares["logistic sweep"] = 0.12
     return Settings(shares, any_formula)

@@ -51,7 +51,7 @@ class Corrections(FromParents):
         return propose(self.problem, found, n_starts=1)
 
     def _next_parent(self, archive: Archive) -> Candidate | None:
-        """The best as a rival, at a size with few parents yet. Every other one is plain."""
+        """The best by rough score, at a size with few parents yet. Every other one is plain."""
         members = archive.members
         waiting = [c for c in members if c.regular and not self.has_used(c) and c.nodes < MAX_NODES - 4]
         # Slopes through a user's own function would be compiled, for each formula.
@@ -59,9 +59,7 @@ class Corrections(FromParents):
         taken = np.bincount([c.nodes for c in members if self.has_used(c)], minlength=MAX_NODES).tolist()
         if sum(taken) % 2:
             waiting = [c for c in waiting if c.plain] or waiting
-        return min(
-            waiting, key=lambda c: archive.rough_outlook(c) + sum(taken[c.nodes - 1 : c.nodes + 2]), default=None
-        )
+        return min(waiting, key=lambda c: c.rough + sum(taken[c.nodes - 1 : c.nodes + 2]), default=None)
 
     @cached_property
     def _kinds_of_term(self) -> list[Terms]:

@@ -53,7 +53,7 @@ class Growth(FromParents):
         self.visits = Counter(dict(state["visits"]))
 
     def _next_parent(self, archive: Archive) -> Candidate | None:
-        """In turn: a model that does well for its size, the best by description length, and one at a neglected size."""
+        """In turn: a model that does well for its size, the best by score, and one at a neglected size."""
         members = archive.members
         waiting = [c for c in members if not self.has_used(c) and 1 < c.nodes < MAX_NODES]
         if not waiting:
@@ -64,7 +64,7 @@ class Growth(FromParents):
             members, waiting = [c for c in members if c.plain], [c for c in waiting if c.plain]
         if turn == 1:
             short = archive.shortlist(12, [c for c in waiting if c.regular] or waiting)
-            return min(short, key=lambda c: archive.charged_length(c) + 3 * self.visits[c.nodes])
+            return min(short, key=lambda c: c.estimate + 3 * self.visits[c.nodes])
         size, loss = np.array([(c.nodes, c.loss) for c in members]).T
         if turn == 0 or (turn, parity) == (2, 0):
             # What a node buys on average, among models short enough to read.

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from ..._core.expression import Expr, call, evaluate, parameter
-from ..._core.operators import ADD, MUL
+from ..._core.expression import Expr, call, constant, evaluate, parameter
+from ..._core.operators import ADD, DIV, EXP, MUL
 from ..._core.primitives import PARAMETRIC, has_free_constant
 from ..._core.programs import encode
 from ..._fitting.engine import BLOCK, Effort, Fitter, Meter, suits_float32
@@ -25,6 +25,10 @@ from .base import Proposer, State
 from .inheritance import SubtreeFits
 
 
+def as_proportion(expr: Expr) -> Expr:
+    return call(DIV, constant(1), call(ADD, call(EXP, expr), constant(1)))
+
+
 def starts_for(n_params: np.ndarray, generated: int, settings: SweepSettings) -> np.ndarray:
     each, multiple = next(draws for limit, *draws in settings.draws if generated < limit)
     return np.clip(each * n_params, 4, 16) * multiple
@@ -35,7 +39,8 @@ def batch_size(settings: SweepSettings) -> int:
 
 
 class Sweep(Proposer):
-    def __init__(self, problem: Problem, scores: AddScores | None = None) -> None:
+    def __init__(self, problem: Problem, scores: AddScores | None = None, logistic: bool = False) -> None:
+        """A `logistic` sweep puts each tree inside the logistic function, so that it is a proportion."""
         super().__init__(problem)
         self.coverage, self._scores, self._settings = Coverage(), scores, problem.settings.sweep
         self.finished = 0  # proposals
@@ -44,12 +49,13 @@ class Sweep(Proposer):
         self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
-            self._wrapper = problem.with_outer(call(ADD, call(MUL, parameter(), ARGUMENT), parameter()))
+            line = call(ADD, call(MUL, parameter(), ARGUMENT), parameter())
+            self._wrapper = as_proportion(line) if logistic else problem.with_outer(line)
             data = problem.working.data
             awkward = problem.centred_variables != problem.variables or not suits_float32(*data.columns, data.y)
             # Rescaling changes a few trees' families, such as x·log(x + w), so an exhaustive search avoids it.
             if set(problem.primitives) <= set(PARAMETRIC) and (awkward or self._settings.rescales_always):
-                self._normalise()
+                self._normalise(keeps_y=logistic or bool(problem.outer) or not problem.working.is_least_squares)
         self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
         self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
         self._repays_float32 = self._counts[-1] > self._settings.repays_float32 or has_accelerator()
@@ -87,7 +93,7 @@ class Sweep(Proposer):
             if len(waiting):
                 yield waiting, True
 
-    def _normalise(self) -> None:
+    def _normalise(self, keeps_y: bool) -> None:
         """Weights can absorb any units, so trees are fitted at unit scale, where float32 and the draws work best."""
         problem, working = self.problem, self.problem.working
         columns = np.array([evaluate(leaf, working.data.columns) for leaf in problem.centred_variables])
@@ -98,7 +104,7 @@ class Sweep(Proposer):
             for size, leaf in zip(sizes.tolist(), problem.centred_variables, strict=True)
         ]
         amplitude = problem.outer.argument_size(working.data.y) if problem.outer else None
-        self._unit = 1.0 if problem.outer or not working.is_least_squares else float(np.abs(working.data.y).max() or 1)
+        self._unit = 1.0 if keeps_y else float(np.abs(working.data.y).max() or 1)
         self.fitter = Fitter(
             columns / sizes[:, None],
             working.data.y / self._unit,
@@ -113,7 +119,7 @@ class Sweep(Proposer):
         return expr if self._unit == 1 else call(MUL, parameter(self._unit), expr)
 
     def _proposal(self, rows: np.ndarray, last: bool) -> Proposal:
-        problem, alphabet, names = self.problem, self._enumeration.alphabet, self.problem.objective.data.names
+        problem, alphabet, names = self.problem, self._enumeration.alphabet, self.problem.data.names
         programs, size = alphabet.programs(rows, self._wrapper), rows.shape[1]
         generated = self._counts[size - 1]
         settings = self._settings

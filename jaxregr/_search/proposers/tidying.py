@@ -1,13 +1,15 @@
 """Proposes simpler versions of the best models: a parameter dropped or rounded, or a piece cut out."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from ..._core.exact import simple_forms
-from ..._core.expression import Expr, constant, is_number, map_parameters, nodes, parameter, parameters, sites
-from ..._core.factoring import merged, refactored
-from ..._core.operators import ADD, POW, SUB
+from ..._core.expression import Expr, call, constant, is_number, map_parameters, nodes, parameter, parameters, sites
+from ..._core.factoring import merged, refactored, tied
+from ..._core.operators import ADD, CONSTANT, MUL, POW, SUB, VARIABLE
+from ..._core.simplify import simplify
 from ..archive import Archive, front_of
 from ..race import Proposal, propose
 from .base import FromParents
@@ -37,6 +39,26 @@ def _with_fixed(expr: Expr, numbers: dict[int, float]) -> Expr:
     return map_parameters(expr, lambda i, leaf: constant(numbers[i]) if i in numbers else leaf)
 
 
+def _with_units_freed(expr: Expr) -> Iterator[Expr]:
+    """The formula as it would have to be in other units: with its constants fitted, then with factors put in too."""
+
+    def freed(node: Expr, scaled: bool) -> Expr:
+        if node.op is CONSTANT:
+            return parameter(node.value)
+        if node.op is VARIABLE:
+            return call(MUL, parameter(1.0), node) if scaled else node
+        if node.op is POW and node.args[1].op is CONSTANT:  # an exponent has no unit
+            return call(POW, freed(node.args[0], scaled), node.args[1])
+        return node._replace(args=tuple([freed(arg, scaled) for arg in node.args]))
+
+    count = len(parameters(expr))
+    for form in (freed(expr, False), call(MUL, parameter(1.0), freed(expr, True))):
+        with suppress(ArithmeticError):
+            if len(parameters(form := simplify(form))) > count:
+                count = len(parameters(form))
+                yield form
+
+
 def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
     """Each with the number of parameters that it rounds. Setting one to 0 or ±1 removes nodes, and is not counted."""
     leaves = parameters(expr)
@@ -62,7 +84,7 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
             yield from ((rebuild(arg), 0) for arg in node.args if not is_number(arg) or node.op not in (ADD, SUB))
             if not is_number(node):
                 yield rebuild(parameter()), 0
-        yield from ((form, 0) for form in merged(expr))
+        yield from ((form, 0) for form in dict.fromkeys([*merged(expr), *tied(expr), *_with_units_freed(expr)]))
     if (shorter := refactored(expr)) is not expr:
         yield shorter, 0
 
@@ -70,7 +92,7 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
 class Tidying(FromParents):
     def propose(self, archive: Archive) -> Proposal | None:
         problem, language, settings = self.problem, self.problem.language, self.problem.settings
-        leaders = archive.leaders(settings.tidying.leaders)
+        leaders = archive.shortlist(settings.tidying.leaders)
         front = front_of(archive.members)[
             -1 if settings.stops_early and leaders[0].loss <= problem.working.floor else 0 :
         ]

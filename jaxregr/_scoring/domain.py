@@ -15,7 +15,7 @@ class Domain:
     """The data's range: an interval for one variable, and the segments between rows for several."""
 
     def __init__(self, data: Dataset) -> None:
-        columns = data.columns
+        self.data, columns = data, data.columns
         if len(columns) == 1:
             x = np.sort(columns[0])
             between = np.concatenate([np.linspace(x[0], x[-1], _PROBES), (x[1:] + x[:-1]) / 2])[None]
@@ -25,7 +25,7 @@ class Domain:
             first, second = rng.integers(len(data), size=(2, _PROBES))
             between = columns[:, first] + rng.uniform(size=_PROBES) * (columns[:, second] - columns[:, first])
             self.points = np.hstack([columns, between])
-        self._centre, self._spread = float(np.median(data.y)), float(np.ptp(data.y) or np.abs(data.y).max() or 1)
+        self._centre, self.spread = float(np.median(data.y)), float(np.ptp(data.y) or np.abs(data.y).max() or 1)
 
     def without_abs(self, expr: Expr) -> Expr:
         """Drop each abs whose argument keeps its sign."""
@@ -40,9 +40,12 @@ class Domain:
 
     def is_regular(self, expr: Expr) -> bool:
         """Whether the formula is finite, with no wild spike, over the whole range."""
-        if not np.all(np.abs(evaluate(expr, self.points) - self._centre) < 10 * self._spread):
+        if not np.all(np.abs(evaluate(expr, self.points) - self._centre) < 10 * self.spread):
             return False
-        return not any(self._blows_up(expr, guard) for node in nodes(expr) for guard in _guards(node))
+        return not self.has_pole(expr)
+
+    def has_pole(self, expr: Expr) -> bool:
+        return any(self._blows_up(expr, guard) for node in nodes(expr) for guard in _guards(node))
 
     def _blows_up(self, expr: Expr, guard: Expr) -> bool:
         """Close in on where `guard` crosses zero, and see whether the formula grows there: sin(u)/u does not."""
@@ -57,7 +60,7 @@ class Domain:
                 begin, end = line[:, step], line[:, step + 1]
                 seen.append(np.column_stack([2 * begin - end, 2 * end - begin]))
             values = evaluate(expr, np.hstack(seen[1:])).reshape(2, 2)
-            if not np.isfinite(values).all() or not np.all(np.abs(values[1] - values[0]) < 0.003 * self._spread):
+            if not np.isfinite(values).all() or not np.all(np.abs(values[1] - values[0]) < 0.003 * self.spread):
                 return True
         return False
 

@@ -1,0 +1,1 @@
+"""How formulas are judged: the score, its parts, and the other criteria."""

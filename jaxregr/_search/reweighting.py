@@ -1,0 +1,113 @@
+"""Learns the noise from the best formulas so far, and turns it into weights for least squares."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.data import Dataset
+from .._core.expression import Expr, evaluate, parameters, with_values
+from .._fitting.solution import Solution, Status
+from .._noise import inference
+from .._noise.base import Noise
+from .._regression.with_noise import fit_with_noise, polished
+from .._scoring.criteria import Score
+from .archive import Archive, Candidate
+from .problem import Problem
+
+
+class Explained(NamedTuple):
+    expr: Expr
+    noise: Noise
+
+
+def refitted(expr: Expr, data: Dataset, noise: Noise, rounds: int, tolerance: float) -> Explained:
+    """Under the exact likelihood, by which a search compares only its best."""
+    start = Solution(np.array([leaf.value for leaf in parameters(expr)]), np.inf, Status.CONVERGED, 0)
+    polish = partial(polished, expr, max_iter=4 * rounds, tolerance=tolerance / len(data))
+    found, noise = fit_with_noise(expr, data, noise, start, polish, rounds, tolerance)
+    return Explained(with_values(expr, found.params), noise)
+
+
+def best_explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> Explained | None:
+    """The formula and noise that together have the least score. None if y could arise from none of them."""
+    judge, found = Score(problem.language, problem.domain), []
+    for expr in formulas:
+        prediction = evaluate(expr, data.columns)
+        noise = inference.inferred(data, prediction).noise if problem.infers_noise else problem.noise
+        if not inference.simplest_form(noise, data, prediction).is_least_squares or problem.screening_sigma is not None:
+            expr, noise = refitted(expr, data, noise, rounds=2, tolerance=1e-2)
+            prediction = evaluate(expr, data.columns)
+        price = inference.price(noise, data) if problem.infers_noise else 0
+        if math.isfinite(misfit := noise.misfit(data, prediction)):
+            found.append((misfit + price + sum(judge.prices(expr, data, noise).values()), Explained(expr, noise)))
+    if not found:
+        return None
+    expr, noise = min(found, key=lambda pair: pair[0])[1]
+    return Explained(expr, inference.simplest_form(noise, data, evaluate(expr, data.columns)))
+
+
+def contenders(archive: Archive) -> list[Candidate]:
+    """Under the wrong noise the leader spends terms on it, so shorter formulas have their say too."""
+    found = [archive.leader]
+    for _ in range(archive.problem.settings.noise.contenders - 1):
+        shorter = [c for c in archive.members if c.eligible and c.nodes < 0.75 * found[-1].nodes]
+        found += archive.shortlist(1, shorter) if shorter else []
+    return list(dict.fromkeys(found))
+
+
+@dataclass
+class Reweighting:
+    """When the noise was last revised, and what the proposers began under."""
+
+    revised_at: float = -math.inf
+    leader: int = -1  # its lineage then
+    score: float = math.inf
+    restarted_at: float = 0.0
+    restart_sigma: list[float] | None = None
+
+    def is_due(self, archive: Archive, work: float, ending: bool) -> bool:
+        """As the leader improves, ever less often; and before a search ends early."""
+        leader, settings = archive.leader, archive.problem.settings.noise
+        if leader.lineage == self.leader:
+            return False
+        improved = leader.estimate < self.score - settings.least_gain
+        return ending or (improved and work >= settings.spacing * self.revised_at + settings.least_work)
+
+    def revised(self, archive: Archive, work: float) -> tuple[Problem, bool]:
+        """The problem under new weights, if they differ; and whether the proposers should begin again."""
+        problem, leader, chosen = archive.problem, archive.leader, contenders(archive)
+        self.revised_at, self.leader, self.score = work, leader.lineage, leader.estimate
+        data, settings, old = problem.sample, problem.settings.noise, _sigma_of(problem)
+        problem.meter.work += problem.settings.costs.inference * len(chosen)
+        if (found := best_explanation(problem, [c.expr for c in chosen], data)) is None:
+            return problem, False
+        prediction = evaluate(found.expr, data.columns)
+        sigma, known = found.noise.screening_sigma(data, prediction), found.noise.is_known(data)
+        kept = np.isfinite(sigma)
+        same_rows = np.array_equal(kept, np.isfinite(old)) and known == problem.working.data.noise_is_known
+        if same_rows and np.std(np.log(sigma[kept] / old[kept])) < settings.least_change:
+            return problem, False
+        self.restart_sigma = self.restart_sigma or old.tolist()
+        waste = _waste(np.array(self.restart_sigma, float), sigma, data.y - prediction)
+        # The more work a restart would repeat, the more it must gain.
+        if restart := waste > settings.least_waste + (work - self.restarted_at) / settings.work_per_waste:
+            self.restarted_at, self.restart_sigma = work, sigma.tolist()
+        self.score = math.inf  # under other weights, scores do not compare
+        return replace(problem, screening_sigma=sigma, sigma_is_known=known), bool(restart)
+
+
+def _sigma_of(problem: Problem) -> np.ndarray:
+    return 1 / problem.working.weights if problem.screening_sigma is None else problem.screening_sigma
+
+
+def _waste(used: np.ndarray, right: np.ndarray, errors: np.ndarray) -> float:
+    """The factor by which a fit's variance grew through being weighted by `used`."""
+    with np.errstate(all="ignore"):
+        kept = np.isfinite(right)
+        scale = np.sqrt(np.mean((errors / right)[kept] ** 2)) or 1.0
+        unit = np.median(right[kept]) * scale
+        variances, weights = (np.where(kept, right * scale, errors) / unit) ** 2, (used.min() / used) ** 2
+        return float(np.mean(weights**2 * variances) * np.mean(kept / np.fmax(variances, 1e-300)) / weights.mean() ** 2)
