@@ -93,6 +93,18 @@ def tied(expr: Expr) -> Iterator[Expr]:
     return (form for form in found.values() if len(parameters(form)) < len(parameters(expr)))
 
 
+def cleared(expr: Expr) -> Iterator[Expr]:
+    """With a bracket's fraction cleared, as people write it: a/(1/x + b) becomes a·x/(b·x + 1)."""
+    for node, above, rebuild in sites(expr):
+        if node.op in (ADD, SUB) and above in (MUL, DIV, POW):
+            terms = _terms(node)
+            for below in dict.fromkeys(
+                term.args[1] for term in terms if term.op is DIV and not parameters(term.args[1])
+            ):
+                with suppress(ArithmeticError):
+                    yield simplify(rebuild(call(DIV, sum_of([call(MUL, term, below) for term in terms]), below)))
+
+
 def _as_unit(leaf: Expr) -> Expr:
     return constant(math.copysign(1, leaf.value)) if math.isclose(abs(leaf.value), 1, rel_tol=_ALIKE) else leaf
 

@@ -81,8 +81,26 @@ def _raised(base: Expr, exponent: float) -> Expr:
     return base if exponent == 1 else call(SQRT, base) if exponent == 0.5 else call(POW, base, constant(exponent))
 
 
+def _with_sign_in_a_bracket(term: Term) -> Term:
+    """−2·(u − 1) is written 2·(1 − u)."""
+    for i, (base, power) in enumerate(term.factors if term.coefficient.free and term.coefficient.value < 0 else ()):
+        if (
+            isinstance(base, Sum)
+            and power in (ONE, MINUS_ONE)
+            and any(part.coefficient.value < 0 for part in base.terms)
+        ):
+            flipped = Sum(tuple(map(_negated, base.terms)))
+            return _negated(term)._replace(factors=(*term.factors[:i], (flipped, power), *term.factors[i + 1 :]))
+    return term
+
+
+def _negated(term: Term) -> Term:
+    return term._replace(coefficient=term.coefficient._replace(value=-term.coefficient.value))
+
+
 def _product(term: Term) -> tuple[bool, Expr]:
     """Whether the term is to be subtracted, and the term."""
+    term = _with_sign_in_a_bracket(term)
     above: list[Expr] = []
     below: list[Expr] = []
     by_power: dict[float, tuple[list[Expr], list[Expr]]] = defaultdict(lambda: ([], []))

@@ -12,6 +12,7 @@ from .._fitting.losses import BinomialDeviance, Loss, PoissonDeviance
 from .base import TOLERANCE, Forecast, Information, Interval, Noise, positive_band
 from .objective import Objective
 
+_USUAL_DEVIANCE = 9  # of a row that is three standard deviations out
 _SEED = 0x5EED_D1CE  # not one that simulated data might share
 
 
@@ -75,6 +76,13 @@ class Discrete(Noise):
     def information(self, data: Dataset, prediction: np.ndarray, rank: int) -> Information:
         return Information(data.with_noise(super().screening_sigma(data, prediction), known=True))
 
+    def _tempered_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
+        """A rare outcome would cost far more in squares than in deviance, and so would draw spikes."""
+        objective = self.objective(data, prediction)
+        deviance = self._loss.rows(data.y, prediction, objective.weights)
+        capped = np.abs(data.y - prediction) / np.sqrt(np.fmax(deviance, _USUAL_DEVIANCE))
+        return np.fmax(super().screening_sigma(data, prediction), capped)
+
     def standardised(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         """Dunn and Smyth's quantile residuals, with a fixed draw within each step of the distribution."""
         from scipy.special import ndtri  # slow to import
@@ -130,7 +138,7 @@ class Counts(Discrete):
     def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
         # A mean near zero would pin every other formula to this one.
         prediction = (data.y + data.y.mean()) / 2 if prediction is None else prediction
-        return super().screening_sigma(data, np.abs(prediction) + min(0.25, data.y.mean() / 4 + 1e-9))
+        return self._tempered_sigma(data, np.abs(prediction) + min(0.25, data.y.mean() / 4 + 1e-9))
 
     def band(self, new: Forecast) -> Interval:
         return positive_band(new)
@@ -176,7 +184,7 @@ class Successes(Discrete):
         # A certain outcome would pin every other formula to this one.
         prediction = np.full(len(data), data.y.mean()) if prediction is None else prediction
         margin = min(0.03, 0.25 / self._trials(data).mean(), min(data.y.mean(), 1 - data.y.mean()) / 4 + 1e-9)
-        return super().screening_sigma(data, np.clip(prediction, margin, 1 - margin))
+        return self._tempered_sigma(data, np.clip(prediction, margin, 1 - margin))
 
     def band(self, new: Forecast) -> Interval:
         """Even in the logarithm of the odds."""

@@ -8,8 +8,9 @@ from .._core.expression import Expr, columns_used, evaluate
 from .domain import Domain
 
 POLE_NATS = 25.0  # no swing costs more, so data that plainly show a pole can have one
-_TURN_NATS = 3.0  # for the first maximum or minimum; further ones cost less and less
+_TURN_NATS = 5.0  # for the first maximum or minimum; further ones cost less and less
 _SWING_NATS, _SMALL_SWING = 2.0, 0.05  # for each factor of e in a swing's square, as a share of y's range
+_MARGIN = 0.15  # of y's range, by which noise may well leave the extreme rows short of the curve
 _OUTSIDE_NATS = 20.0  # for leaving the values that y can have, beside a nat for each row's share of the range
 _LINES, _STEPS = 6, 33  # along each variable, where there are several
 
@@ -49,11 +50,13 @@ class Shape:
         return bool(np.isfinite(self._bounds).any())
 
     def _swing(self, values: np.ndarray) -> float:
-        """How much further the curve travels between the rows than it must."""
+        """How much further the curve travels between the rows than it must, and well beyond any y."""
+        y, margin = self._domain.data.y, _MARGIN * self._domain.spread
+        beyond = max(values.max() - y.max() - margin, 0) + max(y.min() - margin - values.min(), 0)
         if len(self._domain.points) == 1:
-            return float(np.abs(np.diff(values)).sum() - np.abs(np.diff(values[self._on_row])).sum())
+            return float(beyond + np.abs(np.diff(values)).sum() - np.abs(np.diff(values[self._on_row])).sum())
         on_rows = values[: self._rows]
-        return float(values.max() - on_rows.max() + on_rows.min() - values.min())
+        return float(max(beyond, np.ptp(values) - np.ptp(on_rows)))
 
     def _turns(self, expr: Expr, values: np.ndarray) -> float:
         """Along the one variable, or summed over several, on average over a few lines through the data."""

@@ -26,7 +26,7 @@ class Explained(NamedTuple):
 def refitted(expr: Expr, data: Dataset, noise: Noise, rounds: int, tolerance: float) -> Explained:
     """Under the exact likelihood, by which a search compares only its best."""
     start = Solution(np.array([leaf.value for leaf in parameters(expr)]), np.inf, Status.CONVERGED, 0)
-    polish = partial(polished, expr, max_iter=4 * rounds, tolerance=tolerance / len(data))
+    polish = partial(polished, expr, max_iter=20, tolerance=tolerance / len(data))
     found, noise = fit_with_noise(expr, data, noise, start, polish, rounds, tolerance)
     return Explained(with_values(expr, found.params), noise)
 
@@ -76,6 +76,7 @@ class Reweighting:
         improved = leader.estimate < self.score - settings.least_gain
         return ending or (improved and work >= settings.spacing * self.revised_at + settings.least_work)
 
+    @np.errstate(all="ignore")
     def revised(self, archive: Archive, work: float) -> tuple[Problem, bool]:
         """The problem under new weights, if they differ; and whether the proposers should begin again."""
         problem, leader, chosen = archive.problem, archive.leader, contenders(archive)
@@ -86,7 +87,8 @@ class Reweighting:
             return problem, False
         prediction = evaluate(found.expr, data.columns)
         sigma, known = found.noise.screening_sigma(data, prediction), found.noise.is_known(data)
-        kept = np.isfinite(sigma)
+        if (kept := np.isfinite(sigma)).mean() < 0.5 or not np.all(sigma > 0):
+            return problem, False
         same_rows = np.array_equal(kept, np.isfinite(old)) and known == problem.working.data.noise_is_known
         if same_rows and np.std(np.log(sigma[kept] / old[kept])) < settings.least_change:
             return problem, False
@@ -105,9 +107,8 @@ def _sigma_of(problem: Problem) -> np.ndarray:
 
 def _waste(used: np.ndarray, right: np.ndarray, errors: np.ndarray) -> float:
     """The factor by which a fit's variance grew through being weighted by `used`."""
-    with np.errstate(all="ignore"):
-        kept = np.isfinite(right)
-        scale = np.sqrt(np.mean((errors / right)[kept] ** 2)) or 1.0
-        unit = np.median(right[kept]) * scale
-        variances, weights = (np.where(kept, right * scale, errors) / unit) ** 2, (used.min() / used) ** 2
-        return float(np.mean(weights**2 * variances) * np.mean(kept / np.fmax(variances, 1e-300)) / weights.mean() ** 2)
+    kept = np.isfinite(right)
+    scale = np.sqrt(np.mean((errors / right)[kept] ** 2)) or 1.0
+    unit = np.median(right[kept]) * scale
+    variances, weights = (np.where(kept, right * scale, errors) / unit) ** 2, (used.min() / used) ** 2
+    return float(np.mean(weights**2 * variances) * np.mean(kept / np.fmax(variances, 1e-300)) / weights.mean() ** 2)

@@ -28,6 +28,7 @@ from .settings import WORKING_ROWS
 
 KEPT = 50  # models by the criterion, beside those on the front
 FINALISTS = KEPT + 30
+_SAME_CURVE, _SAME_SCORE, _LEADING = 1e-3, 0.3, 10  # in χ², and in nats
 _EXACT_WORK = 5e6  # nodes × rows, for refitting finalists under a noise that least squares only stood in for
 
 
@@ -58,6 +59,7 @@ class Selector:
     given: Dataset  # as the user gave it, whose y is `unit` times as large
     unit: float
 
+    @np.errstate(all="ignore")
     def select(self, refit: bool) -> Selection:
         """Without `refit`, which is quick, the parameters stay those of the rows that the search compared on."""
         problem = self.archive.problem
@@ -73,7 +75,7 @@ class Selector:
                 finalists = self._finalists(chosen, again, data, refit) or finalists
         if not finalists:
             raise ValueError("no model that was tried is finite, and a value that y can have, on every row")
-        distinct = _distinct(finalists, problem.working)
+        distinct = _distinct(finalists, problem.working, problem.criterion == SCORE)
         front: list[_Finalist] = []
         for new in sorted(distinct, key=lambda f: (f.origin.complexity, f.loss)):
             if not front or new.loss < front[-1].loss - 1e-9 * abs(front[-1].loss):
@@ -103,6 +105,9 @@ class Selector:
             favourites = self.archive.shortlist(FINALISTS, ranking)
         else:
             favourites = sorted(ranking, key=lambda c: (early_score(c), c.nodes))[:FINALISTS]
+        # Least squares only stood in for the noise, so shorter formulas than its favourite get their chance too.
+        for size in range(1, favourites[0].nodes) if problem.reweights else ():
+            favourites += sorted((c for c in ranking if c.nodes == size), key=lambda c: c.estimate)[:2]
         return list(dict.fromkeys([*favourites, *front_of(members), *front_of([c for c in members if c.regular])]))
 
     def _explanation(self, formulas: list[Expr], data: Dataset) -> Explained:
@@ -120,17 +125,7 @@ class Selector:
         """Best first."""
         problem, noise = self.archive.problem, reference.noise
         stands_in = problem.reweights and not noise.is_least_squares
-        if stands_in:
-            prediction = evaluate(reference.expr, data.columns)
-            valid = math.isfinite(noise.refitted(data, prediction, 1e-2).misfit(data, prediction))
-            sigma = (
-                noise.refitted(data, prediction, 1e-2).screening_sigma(data, prediction)
-                if valid
-                else noise.screening_sigma(data)
-            )
-            objective = Objective(data.with_noise(sigma, noise.is_known(data)))
-        else:
-            objective = noise.objective(data)
+        objective = _stand_in(reference, data) if stands_in else noise.objective(data)
         finals = Finals(self.archive, objective)
 
         def judged(candidates: list[Candidate]) -> list[_Finalist]:
@@ -210,16 +205,26 @@ def _order(finalist: _Finalist) -> tuple[bool, float, float]:
     return not finalist.ranks, round(finalist.score, 6), finalist.origin.complexity
 
 
-def _distinct(finalists: list[_Finalist], working: Objective) -> list[_Finalist]:
-    """Of models that predict the same, only one."""
-    data, kept = working.data, list[tuple[_Finalist, np.ndarray]]()
+def _stand_in(reference: Explained, data: Dataset) -> Objective:
+    """Least squares with the weights that the noise gives the rows about this formula."""
+    prediction = evaluate(reference.expr, data.columns)
+    noise = reference.noise.refitted(data, prediction, 1e-2)
+    sigma = noise.screening_sigma(data, prediction if math.isfinite(noise.misfit(data, prediction)) else None)
+    return Objective(data.with_noise(sigma, noise.is_known(data)))
+
+
+def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) -> list[_Finalist]:
+    """Of models that predict the same, only one. Best first."""
+    data, kept, floor = working.data, list[tuple[_Finalist, np.ndarray]](), Objective(working.data).floor
     for new in finalists:
         own = data.residuals(evaluate(new.expr, data.columns))
-        tolerance = 1e-8 * (own @ own) + 4 * Objective(data).floor
+        tolerance = (_SAME_CURVE / len(data) if by_score else 1e-8) * (own @ own) + 4 * floor
         twin = next((i for i, (_, old) in enumerate(kept) if np.sum((old - own) ** 2) <= tolerance), None)
         if twin is None:
             kept.append((new, own))
-        elif twin and new.origin.complexity < kept[twin][0].origin.complexity:
-            # The front must show the simplest way to write it.
-            kept = [*kept[:twin], *kept[twin + 1 :], (new, own)]
-    return [finalist for finalist, _ in kept]
+        elif new.origin.complexity < (old := kept[twin][0]).origin.complexity:
+            # The front must show the simplest way to write it, but not at the cost of a leading score.
+            leads = twin == 0 or (by_score and old.score < kept[0][0].score + _LEADING)
+            if not leads or (by_score and new.score < old.score + _SAME_SCORE):
+                kept = [*kept[:twin], *kept[twin + 1 :], (new, own)]
+    return sorted((finalist for finalist, _ in kept), key=_order)

@@ -7,12 +7,14 @@ import numpy as np
 
 from ..._core.exact import simple_forms
 from ..._core.expression import Expr, call, constant, is_number, map_parameters, nodes, parameter, parameters, sites
-from ..._core.factoring import merged, refactored, tied
-from ..._core.operators import ADD, CONSTANT, MUL, POW, SUB, VARIABLE
+from ..._core.factoring import cleared, merged, refactored, tied
+from ..._core.operators import ADD, CONSTANT, LOG, MUL, PARAMETER, POW, SUB, VARIABLE
 from ..._core.simplify import simplify
 from ..archive import Archive, front_of
 from ..race import Proposal, propose
 from .base import FromParents
+
+_SMALL_EXPONENT = 0.15  # a power with less may stand for a logarithm
 
 
 def _roundings(value: float, is_exponent: bool) -> list[float]:
@@ -84,7 +86,11 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
             yield from ((rebuild(arg), 0) for arg in node.args if not is_number(arg) or node.op not in (ADD, SUB))
             if not is_number(node):
                 yield rebuild(parameter()), 0
-        yield from ((form, 0) for form in dict.fromkeys([*merged(expr), *tied(expr), *_with_units_freed(expr)]))
+            if node.op is POW and node.args[1].op is PARAMETER and abs(node.args[1].value) < _SMALL_EXPONENT:
+                yield rebuild(call(ADD, call(MUL, node.args[1], call(LOG, node.args[0])), constant(1))), 0
+        yield from (
+            (form, 0) for form in dict.fromkeys([*merged(expr), *tied(expr), *cleared(expr), *_with_units_freed(expr)])
+        )
     if (shorter := refactored(expr)) is not expr:
         yield shorter, 0
 
