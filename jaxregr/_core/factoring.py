@@ -94,15 +94,17 @@ def tied(expr: Expr) -> Iterator[Expr]:
 
 
 def cleared(expr: Expr) -> Iterator[Expr]:
-    """With a bracket's fraction cleared, as people write it: a/(1/x + b) becomes a·x/(b·x + 1)."""
+    """With a bracket's fraction cleared, as people write it: a/(1/x + b) becomes a′·x/(x + b′)."""
     for node, above, rebuild in sites(expr):
         if node.op in (ADD, SUB) and above in (MUL, DIV, POW):
             terms = _terms(node)
             for below in dict.fromkeys(
                 term.args[1] for term in terms if term.op is DIV and not parameters(term.args[1])
             ):
+                # With every coefficient free, the first becomes one, in the second pass.
+                whole = sum_of([call(MUL, parameter(1.0), call(MUL, term, below)) for term in terms])
                 with suppress(ArithmeticError):
-                    yield simplify(rebuild(call(DIV, sum_of([call(MUL, term, below) for term in terms]), below)))
+                    yield simplify(simplify(rebuild(call(DIV, whole, below))))
 
 
 def _as_unit(leaf: Expr) -> Expr:

@@ -17,3 +17,11 @@ def nearest_rows(columns: np.ndarray, count: int) -> np.ndarray:
     from scipy.spatial import KDTree
 
     return KDTree(points).query(points, list(range(2, count + 2)), eps=float(len(columns) > 8))[1]
+
+
+def agreement(values: np.ndarray, neighbours: np.ndarray) -> float:
+    """The correlation of each row's value with the mean of its neighbours'."""
+    with np.errstate(all="ignore"):
+        values = values / np.abs(values).max()
+        around = values[neighbours].mean(axis=1) if neighbours.size else 0 * values
+        return float(np.nan_to_num(values @ around / (np.linalg.norm(values) * np.linalg.norm(around))))

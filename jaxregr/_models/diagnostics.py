@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
+from .._core.neighbours import agreement
 
 
 class Diagnostics(NamedTuple):
@@ -42,6 +43,5 @@ def has_structure(residuals: np.ndarray, data: Dataset) -> bool:
     if len(data) < 8:
         return False
     ranks = np.argsort(np.argsort(residuals)) - (len(data) - 1) / 2
-    around = ranks[data.neighbours].mean(axis=1)
     # Most pairs of neighbours are counted from both ends.
-    return bool(ranks @ around > 3.1 * np.sqrt(2 / len(data)) * np.linalg.norm(ranks) * np.linalg.norm(around))
+    return bool(agreement(ranks, data.neighbours) > 3.1 * np.sqrt(2 / len(data)))

@@ -115,9 +115,10 @@ class Continuous(Noise):
         if prediction is None or self.is_settled:
             return self._first_objective(data)
         loss = Logarithmic(self.tail.loss) if self.logarithmic else self.tail.loss
-        scales = self.scales(data, prediction)
-        offset = self._log_units(data, scales) - len(data) * (self.tail.log_peak() + math.log(math.tau * math.e) / 2)
-        return Objective(data.with_noise(scales, known=True), loss, offset)
+        found = Objective(data.with_noise(self.scales(data, prediction), known=True), loss)
+        # The constant is that which least squares leaves out of a description length.
+        misfit = self.misfit(data, prediction) - len(data) * math.log(math.tau * math.e) / 2
+        return replace(found, offset=misfit - float(found.total(prediction)) / 2)
 
     def _first_objective(self, data: Dataset) -> Objective:
         """With no fit to go by, the size comes from neighbouring rows. A kernel is compiled for each loss, so one

@@ -19,6 +19,7 @@ _LEAST_ROWS_FOR_TAILS = 12
 _MOST_WILD = 0.25  # of the rows
 INFERENCE_ROWS = 4096  # are enough to choose by
 _DECADES = 4  # between the 5th and 95th percentiles of |y|, beyond which a search begins with relative errors
+_ISOLATION = 10  # times the usual gap between neighbours
 _ROUGH = 2e-3  # a tolerance that is enough to choose by
 
 
@@ -34,6 +35,19 @@ def first_guess(data: Dataset) -> Noise:
     if data.sigma is None and low > 0 and high > 10**_DECADES * low:
         return Continuous((PROPORTIONAL,), inferred=True)
     return Gaussian()
+
+
+def isolated_rows(data: Dataset) -> np.ndarray:
+    """Whether each row is far from its neighbours, who agree. A search leaves such rows out until it knows better."""
+    if len(data) < _LEAST_ROWS_FOR_TAILS:
+        return np.zeros(len(data), bool)
+    around = data.y[data.neighbours]
+    centre = np.median(around, axis=1)
+    gaps = np.abs(data.y - centre)
+    usual = np.fmax(np.median(np.abs(around - centre[:, None]), axis=1), np.median(gaps[data.neighbours], axis=1))
+    # A row on a steep slope has neighbours that are far from theirs too.
+    far = gaps > _ISOLATION * np.fmax(np.fmax(usual, np.median(gaps)), data.resolution)
+    return far & (far.mean() <= _MOST_WILD)
 
 
 def price(noise: Noise, data: Dataset) -> float:

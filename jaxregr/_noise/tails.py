@@ -204,6 +204,11 @@ class Resistant(Tail):
     def log_peak(self) -> float:
         return _log_peak(self.loss)
 
+    def log_density(self, z: np.ndarray) -> np.ndarray:
+        """With a few wild rows allowed. Otherwise one gross error would outweigh the fit of all the rest."""
+        wild = Wild()
+        return np.logaddexp(math.log(1 - wild.share) + super().log_density(z), np.log(wild.loss.densities(z)[1]))
+
     def scale_evidence(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         return np.full(len(z), robust_scale(z) ** 2), 1.0
 

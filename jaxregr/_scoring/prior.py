@@ -12,15 +12,16 @@ from functools import cache
 from typing import NamedTuple
 
 from .._core.exact import exact_form
-from .._core.expression import Expr, columns_used, map_parameters, parameter
+from .._core.expression import Expr, columns_used, map_parameters, parameter, sites
 from .._core.normal_form import Call, Number, Sum, Term
-from .._core.operators import COS, EXP, LOG, POW, SIN, TAN, VARIABLE
+from .._core.operators import ADD, COS, EXP, LOG, PARAMETER, POW, SIN, TAN, VARIABLE
 from .._core.parser import parse
 from .._core.simplify import normal_form
 from .known_laws import KNOWN_LAWS, VARIABLES
 
 _CONSTANT_SHARE = 0.3  # of the probability, that y depends on nothing: textbooks leave such cases out
 _KNOWN_SHARE = 0.5  # of the rest, which goes to the known forms themselves
+_SPECIAL_SHARE = 0.3  # of a law's count, for each of its special cases
 _TRUST = 6.0  # a context's counts weigh as much as those of all contexts once there are so many
 _PURE_NUMBER_NATS = 2.0  # for a constant other than ±1, beside the cost of its integers
 _USUAL_EXPONENTS = (1, -1, 2, -2, 0.5, -0.5, 3)
@@ -104,18 +105,28 @@ def _number_nats(number: Number) -> float:
     return _PURE_NUMBER_NATS * (1 + abs(form.pi_power)) + 1.5 * form.nats
 
 
+def _special_cases(law: Expr) -> Iterator[Expr]:
+    """With an offset or a phase of zero."""
+    for node, _, rebuild in sites(law):
+        if node.op is ADD and node.args[1].op is PARAMETER:
+            yield rebuild(node.args[0])
+
+
 class Prior:
     def __init__(self, laws: Iterator[tuple[Expr, int, int]]) -> None:
         """Each law comes with its number of variables, and the times that it counts."""
         self._counts: dict[Hashable, Counter[Hashable]] = defaultdict(Counter)
-        self._forms: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+        self._forms: dict[bool, dict[str, float]] = {False: defaultdict(float), True: defaultdict(float)}
         for expr, n_variables, times in laws:
             reading = _Reading(expr, n_variables)
             self._forms[n_variables > 1][reading.form] += times
+            for case in _special_cases(expr):
+                self._forms[n_variables > 1][_Reading(case, n_variables).form] += _SPECIAL_SHARE * times
             # The grammar speaks for new forms, so each known one teaches it once.
             for kind, context, outcome in reading.choices:
                 for depth in range(len(context) + 1):
                     self._counts[kind, context[:depth]][outcome] += 1
+        self._totals = {several: sum(forms.values()) for several, forms in self._forms.items()}
         self._choice_nats = cache(self._price)
 
     def _price(self, choice: _Choice) -> float:
@@ -136,7 +147,7 @@ class Prior:
             - math.log(1 - _KNOWN_SHARE)
         )
         # A law of one variable is also a law among several.
-        shares = [forms[reading.form] / forms.total() for forms in self._forms.values()]
+        shares = [forms.get(reading.form, 0) / self._totals[several] for several, forms in self._forms.items()]
         share = sum(shares) / 2 if n_variables > 1 else shares[0]
         known = -math.log(_KNOWN_SHARE * share) if share else math.inf
         either = min(grammar, known) - math.log1p(math.exp(-abs(grammar - known)))

@@ -1,7 +1,7 @@
 """The best models so far: those that few others beat at once in loss, nodes and parameters."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from .._core.printer import node_count
 from .._core.programs import encode
 from .._core.trees import Tree
 from .._fitting.engine import Effort
+from .._noise.objective import Objective
+from .._scoring.criteria import Guide
 from .problem import Problem
 from .skyline import Entries, skyline
 
@@ -97,12 +99,12 @@ class Archive:
         ranks = complete and problem.guide.ranks(regular)
         return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, ranks, plain, rough)
 
-    def admit(self, expr: Expr, status: int, tree: Tree | None = None, lineage: int = 0) -> None:
+    def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
         if (new := self.appraise(expr, status, tree)) is None:
             return
         key = f"{skeleton(new.expr)} {new.complexity} {new.regular}"
         self.admitted += 1
-        new.lineage = lineage or self.admitted
+        new.lineage = self.admitted
         if old := self.by_key.get(key):
             if old.loss <= new.loss * (1 + 1e-9):
                 return
@@ -158,12 +160,22 @@ class Archive:
 
     def refitted(self, problem: Problem) -> "Archive":
         """The same formulas under other weights."""
-        new, members = Archive(problem), sorted(self.members, key=lambda c: c.nodes)
-        new.admitted = self.admitted
-        found = problem.fitter.fit_best(encode(c.expr for c in members), Effort(problem.settings.race.iterations, 1e-6))
-        for old, values, status in zip(members, found.params, found.status.tolist(), strict=True):
-            new.admit(with_values(old.expr, values), status, old.tree, old.lineage)
+        new, working = Archive(problem), problem.working
+        new.admitted, new.trimmed_size = self.admitted, self.trimmed_size
+        effort = Effort(problem.settings.noise.refit_iterations, 1e-6)
+        found = problem.fitter.fit_best(encode(c.expr for c in self.members), effort)
+        for (key, old), values, loss in zip(self.by_key.items(), found.params, found.sse.tolist(), strict=True):
+            if math.isfinite(loss):
+                new.by_key[key] = with_fit(old, with_values(old.expr, values), loss, working, problem.guide)
+        problem.meter.work += problem.settings.costs.admission * sum(c.nodes for c in self.members) / 4
         return new
+
+
+def with_fit(old: Candidate, expr: Expr, loss: float, objective: Objective, guide: Guide) -> Candidate:
+    """The same formula, fitted to other rows or weights."""
+    loss = max(loss, objective.floor)
+    rough = float(objective.neg_log_likelihood(loss)) + guide.rough_price(expr, old.regular, objective, loss)
+    return replace(old, expr=expr, loss=loss, rough=rough, score=None)
 
 
 def front_of(candidates: list[Candidate]) -> list[Candidate]:

@@ -23,7 +23,7 @@ from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
 from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
-from .reweighting import Reweighting
+from .reweighting import Reweighting, without_isolated_rows
 from .settings import WORK_PER_UNIT
 
 _OTHER_PROPOSERS: dict[str, Callable[[Problem], Proposer]] = {
@@ -39,7 +39,10 @@ class Driver:
 
     def __init__(self, problem: Problem, hosts: Hosts, scores: AddScores | None = None) -> None:
         self._hosts, self._scores, self.steps = hosts, scores, 0
-        self.archive, self.reweighting = Archive(problem), Reweighting()
+        self.archive, self.reweighting = (
+            Archive(without_isolated_rows(problem) if problem.settings.revises_noise else problem),
+            Reweighting(),
+        )
         self.spent = dict.fromkeys(problem.settings.shares, 0.0)
         self._begin_proposers()
 

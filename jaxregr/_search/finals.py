@@ -12,7 +12,7 @@ from .._core.programs import encode
 from .._fitting.engine import Effort, Fitter, outgrows_usual_kernel
 from .._fitting.solution import Status
 from .._noise.objective import Objective
-from .archive import Archive, Candidate, front_of
+from .archive import Archive, Candidate, front_of, with_fit
 from .race import optimise
 
 _SAMPLE_ROWS = 4096
@@ -79,12 +79,8 @@ class Finals:
         found, refitted = optimise(fitter, programs, Effort(max_iter, _TOLERANCE), problem.optimizers[-1:]), {}
         for c, values, loss, status in zip(fits, found.params, found.sse.tolist(), found.status.tolist(), strict=True):
             if math.isfinite(loss):
-                expr, loss = _with_neat_values(c.expr, values, loss, objective), max(loss, objective.floor)
-                rough = float(objective.neg_log_likelihood(loss)) + problem.guide.rough_price(
-                    expr, c.regular, objective, loss
-                )
-                score = None if c.score is None else rough + c.score - c.rough
-                refitted[c] = replace(c, expr=expr, loss=loss, status=status, rough=rough, score=score)
+                fit = with_fit(c, _with_neat_values(c.expr, values, loss, objective), loss, objective, problem.guide)
+                refitted[c] = replace(fit, status=status, score=fit.rough + c.estimate - c.rough)
         return refitted
 
 

@@ -8,13 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, evaluate, parameters, with_values
+from .._core.expression import Expr, evaluate, parameters, sites, with_values
+from .._core.neighbours import agreement
+from .._core.printer import node_count
 from .._fitting.solution import Solution, Status
 from .._noise import inference
 from .._noise.base import Noise
+from .._noise.discrete import Discrete
 from .._regression.with_noise import fit_with_noise, polished
 from .._scoring.criteria import Score
-from .archive import Archive, Candidate
+from .archive import Archive
 from .problem import Problem
 
 
@@ -49,41 +52,64 @@ def best_explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> E
     return Explained(expr, inference.simplest_form(noise, data, evaluate(expr, data.columns)))
 
 
-def contenders(archive: Archive) -> list[Candidate]:
+def contenders(archive: Archive) -> list[Expr]:
     """Under the wrong noise the leader spends terms on it, so shorter formulas have their say too."""
-    found = [archive.leader]
-    for _ in range(archive.problem.settings.noise.contenders - 1):
+    found, problem = [archive.leader], archive.problem
+    for _ in range(problem.settings.noise.contenders - 1):
         shorter = [c for c in archive.members if c.eligible and c.nodes < 0.75 * found[-1].nodes]
         found += archive.shortlist(1, shorter) if shorter else []
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*(c.expr for c in found), _without_spikes(found[0].expr, problem)]))
+
+
+def _without_spikes(expr: Expr, problem: Problem) -> Expr:
+    """With the pieces cut out that do nothing for the typical row."""
+    data, language = problem.working.data, problem.language
+
+    def typical(form: Expr) -> float:
+        return float(np.nan_to_num(np.quantile(np.abs(data.residuals(evaluate(form, data.columns))), 0.75), nan=np.inf))
+
+    allowed = 1.1 * typical(expr)
+    while True:
+        inner = language.inner(expr)
+        cuts = (language.with_inner(expr, rebuild(arg)) for node, _, rebuild in sites(inner) for arg in node.args)
+        if not (harmless := [cut for cut in cuts if typical(cut) <= allowed]):
+            return expr
+        expr = min(harmless, key=node_count)
 
 
 @dataclass
 class Reweighting:
     """When the noise was last revised, and what the proposers began under."""
 
-    revised_at: float = -math.inf
-    leader: int = -1  # its lineage then
-    score: float = math.inf
+    checked_at: float = 0.0
+    loss: float = math.inf  # the leader's, then
+    lineage: int = -1  # of the leader at the last revision
     restarted_at: float = 0.0
     restart_sigma: list[float] | None = None
 
     def is_due(self, archive: Archive, work: float, ending: bool) -> bool:
-        """As the leader improves, ever less often; and before a search ends early."""
-        leader, settings = archive.leader, archive.problem.settings.noise
-        if leader.lineage == self.leader:
-            return False
-        improved = leader.estimate < self.score - settings.least_gain
-        return ending or (improved and work >= settings.spacing * self.revised_at + settings.least_work)
+        """Residuals show the noise only once the search has stalled and they have no structure left. It looks ever
+        less often, and before a search ends early."""
+        leader, working, settings = archive.leader, archive.problem.working, archive.problem.settings.noise
+        if ending or work < settings.spacing * self.checked_at + settings.least_work:
+            return ending and leader.lineage != self.lineage
+        stalled = leader.loss * settings.progress > self.loss
+        self.checked_at, self.loss = work, leader.loss
+        residuals = working.data.residuals(evaluate(leader.expr, working.data.columns))
+        return (
+            stalled
+            and leader.lineage != self.lineage
+            and agreement(residuals, working.data.neighbours) < settings.most_structure
+        )
 
     @np.errstate(all="ignore")
     def revised(self, archive: Archive, work: float) -> tuple[Problem, bool]:
         """The problem under new weights, if they differ; and whether the proposers should begin again."""
         problem, leader, chosen = archive.problem, archive.leader, contenders(archive)
-        self.revised_at, self.leader, self.score = work, leader.lineage, leader.estimate
+        self.lineage = leader.lineage
         data, settings, old = problem.sample, problem.settings.noise, _sigma_of(problem)
         problem.meter.work += problem.settings.costs.inference * len(chosen)
-        if (found := best_explanation(problem, [c.expr for c in chosen], data)) is None:
+        if (found := best_explanation(problem, chosen, data)) is None:
             return problem, False
         prediction = evaluate(found.expr, data.columns)
         sigma, known = found.noise.screening_sigma(data, prediction), found.noise.is_known(data)
@@ -97,8 +123,19 @@ class Reweighting:
         # The more work a restart would repeat, the more it must gain.
         if restart := waste > settings.least_waste + (work - self.restarted_at) / settings.work_per_waste:
             self.restarted_at, self.restart_sigma = work, sigma.tolist()
-        self.score = math.inf  # under other weights, scores do not compare
+        self.lineage, self.loss = -1, math.inf  # under other weights the same leader may show more
         return replace(problem, screening_sigma=sigma, sigma_is_known=known), bool(restart)
+
+
+def without_isolated_rows(problem: Problem) -> Problem:
+    """Gross errors would draw poles through themselves, and the search would never stall."""
+    noise = problem.noise
+    resists = problem.reweights and (problem.infers_noise or inference.light_tailed(noise) != noise)
+    resists &= not isinstance(noise, Discrete)
+    if not resists or not (isolated := inference.isolated_rows(problem.sample)).any():
+        return problem
+    sigma, known = np.where(isolated, np.inf, _sigma_of(problem)), problem.working.data.noise_is_known
+    return replace(problem, screening_sigma=sigma, sigma_is_known=known)
 
 
 def _sigma_of(problem: Problem) -> np.ndarray:

@@ -66,7 +66,14 @@ class Selector:
         if not any(c.complete for c in self.archive.members):
             raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
         data = self.data if refit else problem.sample
-        chosen, reference = self._chosen(), self._explanation([c.expr for c in contenders(self.archive)], data)
+        chosen = self._chosen()
+        reference = self._explanation(contenders(self.archive) if problem.reweights else [chosen[0].expr], data)
+        own = (
+            problem.reweights
+            and problem.settings.any_formula
+            and self.archive.appraise(reference.expr, Status.CONVERGED, None)
+        )
+        chosen += [own] if own and own.ranks else []
         finalists = self._finalists(chosen, reference, data, refit)
         if problem.infers_noise and refit and finalists:
             # The best formula has the last word on the noise.
@@ -112,9 +119,10 @@ class Selector:
 
     def _explanation(self, formulas: list[Expr], data: Dataset) -> Explained:
         problem = self.archive.problem
-        needed = problem.infers_noise or (problem.reweights and not problem.noise.is_least_squares)
         sample = data.sample(inference.INFERENCE_ROWS)
-        found = (needed and best_explanation(problem, formulas, sample)) or Explained(formulas[0], problem.noise)
+        found = (problem.reweights and best_explanation(problem, formulas, sample)) or Explained(
+            formulas[0], problem.noise
+        )
         if problem.infers_noise and sample is not data:
             return found._replace(
                 noise=inference.with_rare_wild_rows(found.noise, data, evaluate(found.expr, data.columns))

@@ -77,6 +77,7 @@ class TermSettings:
 @dataclass(frozen=True)
 class TidyingSettings:
     leaders: int = 2
+    runners_up: int = 12  # the best so many, once there is nothing else to tidy
     nodes_together: int = 40  # in the parents of one proposal
     head_work: int = 100  # with `head_share` of all the work: what it may spend on tidying a new leader at once
     head_share: float = 0.3
@@ -85,9 +86,11 @@ class TidyingSettings:
 @dataclass(frozen=True)
 class NoiseSettings:
     contenders: int = 3  # formulas, of which the one that explains the data best decides
-    least_gain: float = 8.0  # nats, by which the leader must have improved since the last revision
-    spacing: float = 1.3  # with `least_work` units: from one revision's work to the next's, which bounds their cost
-    least_work: int = 150
+    spacing: float = 1.25  # with `least_work` units: from one look at the residuals to the next
+    least_work: int = 100
+    progress: float = 1.5  # the factor by which the leader's loss falls between looks, in a search that has not stalled
+    most_structure: float = 0.3  # the correlation of neighbouring residuals, above which they are misfit and not noise
+    refit_iterations: int = 10
     least_change: float = 0.15  # in the spread of the weights' logarithms, below which they are left as they are
     # The proposers begin again if the former weights wasted this factor of the data, and one more for so much work.
     least_waste: float = 2.0
@@ -134,7 +137,7 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
         archive_depth=40,
         race=RaceSettings(iterations=60, usual_kernel_only=False),
         sweep=sweep,
-        tidying=TidyingSettings(leaders=5),
+        tidying=TidyingSettings(leaders=5, runners_up=5),
     )
 
 

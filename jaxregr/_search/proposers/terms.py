@@ -1,5 +1,6 @@
 """Proposes the laws that linear regressions on many terms suggest, from small dictionaries to large ones."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,72 +16,73 @@ from ..problem import Problem
 from ..race import Proposal, propose
 from .base import Proposer, State
 
+Stage = Iterator[Step]  # one kind of law on one dictionary, which does nothing until it is iterated
+
 
 class TermSearch(Proposer):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self._settings, self._steps = problem.settings.terms, enumerate(self._all_steps())
-        self.finished = 0  # steps; a resumed search skips that many
+        self._settings, self._steps = problem.settings.terms, self._remaining_steps()
+        self._stage = self._step = 0  # how many are finished
 
     def propose(self, archive: Archive) -> Proposal | None:
-        for number, (formulas, work) in self._steps:
-            if number >= self.finished:
-                self.finished += 1
-                self.problem.meter.work += work
-                if formulas:
-                    return propose(self.problem, formulas, n_starts=1)
+        for formulas, work in self._steps:
+            self.problem.meter.work += work
+            if formulas:
+                return propose(self.problem, formulas, n_starts=1)
         return None
 
     def state(self) -> State:
-        return {"finished": self.finished}
+        return {"stage": self._stage, "step": self._step}
 
     def restore(self, state: State) -> None:
-        self.finished = state["finished"]
+        self._stage, self._step = state["stage"], state["step"]
 
-    def _all_steps(self) -> Iterator[Step]:
-        problem, data = self.problem, self.problem.working.data
-        if len(data) < 5 or not np.ptp(data.y):
-            return
+    def _remaining_steps(self) -> Iterator[Step]:
+        for stage in itertools.islice(self._stages(), self._stage, None):
+            for step in itertools.islice(stage, self._step, None):
+                self._step += 1
+                yield step
+            self._stage, self._step = self._stage + 1, 0
+
+    def _levels(self) -> list[tuple[list[int], int]]:
+        """The columns, and the size of their dictionary."""
+        data, (small, large), most = (
+            self.problem.working.data,
+            self._settings.dictionary_sizes,
+            self._settings.most_variables,
+        )
         everything = [i for i, column in enumerate(data.columns) if np.ptp(column) > 0]
-        likely = (
-            [i for i in relevant_columns(data.columns, data.y) if i in everything]
-            if len(everything) > 2
-            else everything
-        )
-        likely, weights = (
-            sorted(likely[: self._settings.most_variables]) or everything[: self._settings.most_variables],
-            data.whiten(np.ones(len(data))),
-        )
-        plan = [(likely, size) for size in self._settings.dictionary_sizes][
-            : len(likely)
-        ]  # one variable has too few terms for a second round
-        if likely != everything and len(everything) <= self._settings.most_variables:
-            plan.append((everything, self._settings.dictionary_sizes[-1]))
-        for level, (chosen, size) in enumerate(plan if everything else []):
-            leaves = [problem.variables[i] for i in chosen]
-            size = min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2)
-            rows = data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], weights[:MAX_ROWS]
-            found = Forms(leaves, *rows, size)
+        if len(data) < 5 or not np.ptp(data.y) or not everything:
+            return []
+        likely = [i for i in relevant_columns(data.columns, data.y) if i in everything] if len(everything) > 2 else []
+        likely = sorted(likely[:most]) or everything[:most]
+        levels = [(likely, small), (likely, large)][: len(likely)]  # one variable has too few terms for a second round
+        return levels + [(everything, large)] * (likely != everything and len(everything) <= most)
+
+    def _stages(self) -> Iterator[Stage]:
+        problem, data = self.problem, self.problem.working.data
+        rows = data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], problem.working.weights[:MAX_ROWS]
+        for level, (chosen, size) in enumerate(self._levels()):
+            leaves, centred = ([some[i] for i in chosen] for some in (problem.variables, problem.centred_variables))
+            forms = Forms(leaves, *rows, min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2))
             if level == 0:
-                yield from found.products(relative=False, max_terms=0)
-                yield from found.products(relative=True, max_terms=0)
-            yield from found.products(relative=False, max_terms=3)
-            yield from found.sums(transforms.IDENTITY, rich=False, max_terms=8)
+                yield forms.products(relative=False, max_terms=0)
+                yield forms.products(relative=True, max_terms=0)
+            yield forms.products(relative=False, max_terms=3)
+            yield forms.sums(transforms.IDENTITY, rich=False, max_terms=8)
             if level == 0:
-                centred = [problem.centred_variables[i] for i in chosen]
                 polynomials = Polynomials(centred, *rows)
-                yield from polynomials.sums()
-                yield from polynomials.ratios()
-                yield from found.sums_of_shapes(centred)
+                yield from (polynomials.sums(), polynomials.ratios(), forms.sums_of_shapes(centred))
             for transform in (transforms.IDENTITY, transforms.SQUARE, transforms.RECIPROCAL):
-                yield from found.sums(transform, rich=True, max_terms=6)
-            yield from found.ratios(max_terms=6)
+                yield forms.sums(transform, rich=True, max_terms=6)
+            yield forms.ratios(max_terms=6)
             if level == 0:
-                yield from found.products(relative=True, max_terms=3)
+                yield forms.products(relative=True, max_terms=3)
                 for transform in (
                     transforms.INVERSE_SQUARE,
                     transforms.EXPONENTIAL,
                     transforms.SINE,
                     transforms.COSINE,
                 ):
-                    yield from found.sums(transform, rich=True, max_terms=4)
+                    yield forms.sums(transform, rich=True, max_terms=4)

@@ -104,6 +104,7 @@ class Tidying(FromParents):
         ]
         plain = front_of([c for c in archive.members if c.plain])[-2:] if settings.any_formula else []
         waiting = [c for c in dict.fromkeys([*leaders, *plain, *front]) if not self.has_used(c)]
+        waiting = waiting or [c for c in archive.shortlist(settings.tidying.runners_up) if not self.has_used(c)]
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
         room = 0 if settings.sweep.runs_ahead and problem.complexity else settings.tidying.nodes_together
         chosen = [c for i, c in enumerate(waiting) if i == 0 or sum(c.nodes for c in waiting[: i + 1]) <= room]
