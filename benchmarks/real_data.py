@@ -1,6 +1,7 @@
 """The default search (30 s) against Operon's (60 s) on real data, one core each, a quarter of the rows held out."""
 
 import argparse
+from functools import partial
 
 import numpy as np
 from harness import data_file, nist, peer, run_cases
@@ -78,13 +79,15 @@ def run_operon(name):
     return summarise([entry[2] for entry in front], driver.choose(front, len(y)), driver.predict, X, y, *held)
 
 
-def run_jaxregr(name):
+def run_jaxregr(loss, name):
     import jaxregr as jr
 
     driver, (X, y, *held) = peer("operon_front"), split(name)
     driver.FUNCTIONS |= {function: getattr(np, function) for function in ("cos", "tanh", "abs", "arctan", "arcsin")}
     driver.FUNCTIONS |= {"pi": np.pi, "cosh": np.cosh, "arccos": np.arccos}
-    result = jr.search({f"X{i + 1}": column for i, column in enumerate(X.T)}, y, time_limit=30, progress=False)
+    result = jr.search(
+        {f"X{i + 1}": column for i, column in enumerate(X.T)}, y, loss=loss, time_limit=30, progress=False
+    )
     return summarise([model.formula for model in result.front], result.best.formula, driver.predict, X, y, *held)
 
 
@@ -92,11 +95,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=REFERENCE)
     parser.add_argument("--unseen", action="store_true", help="run the sets from R's packages instead")
+    parser.add_argument("--loss", default="squared", help="Operon minimises squares, and so does the measure of error")
     parser.add_argument("--fresh", action="store_true", help="run jaxregr again on sets that it has finished")
     options = parser.parse_args()
     sets = list(UNSEEN) if options.unseen else options.sets
     theirs = run_cases("real_data_operon", run_operon, sets)
-    ours = run_cases("real_data", run_jaxregr, sets, options.fresh)
+    ours = run_cases(f"real_data_{options.loss}", partial(run_jaxregr, options.loss), sets, options.fresh)
     cells, held = [], []
     print(f"{'our error / Operon error':32}", *(f"{n:8}" for n in NODES), "held out")
     for name in sets:
@@ -104,7 +108,9 @@ def main():
         held.append(ours[name]["held_out"] / theirs[name]["held_out"])
         print(f"{name:32}", *(f"{ratio:8.3f}" for ratio in [*cells[-1], held[-1]]))
     print(f"cells within 1%: {np.sum(np.array(cells) <= 1.01)} of {np.size(cells)}")
-    print(f"held-out error within 5%: {np.sum(np.array(held) <= 1.05)} of {len(held)}")
+    print(
+        f"held-out error over Operon's: median {np.median(held):.2f}, geometric mean {np.exp(np.mean(np.log(held))):.2f}"
+    )
 
 
 if __name__ == "__main__":

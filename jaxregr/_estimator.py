@@ -3,8 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ._core.data import Inputs
 from ._core.optional import optional
+from ._fitting.first_order import Optimizer
 from ._search.search import search
 
 base, validation = optional("sklearn.base", "sklearn"), optional("sklearn.utils.validation", "sklearn")
@@ -25,7 +28,7 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         *,
         budget: int | None = None,
         loss: Any = None,
-        optimizer: Any = "gauss-newton",
+        optimizer: Optimizer = "gauss-newton",
         criterion: str | None = None,
         complexity: Any = "nodes",
         require: Any = (),
@@ -47,7 +50,14 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         self.max_params = max_params
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sigma: Any = None, weights: Any = None, trials: Any = None) -> "SymbolicRegressor":
+    def fit(
+        self,
+        X: Inputs,
+        y: ArrayLike,
+        sigma: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+    ) -> "SymbolicRegressor":
         X, y = validation.validate_data(self, X, y, y_numeric=True)
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
@@ -61,6 +71,6 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         self.model_ = self.result_.best
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Inputs) -> np.ndarray:
         validation.check_is_fitted(self)
         return self.model_.predict(validation.validate_data(self, X, reset=False))

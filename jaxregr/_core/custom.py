@@ -61,7 +61,7 @@ class CustomOperator(Operator):
         """Row by row, to each argument; None for the columns of a function that is not `rowwise`."""
         return self._run(CustomOperator.slopes_on_device, args)
 
-    def slopes_on_device(self, *args: jax.Array) -> list[jax.Array | None]:
+    def slopes_on_device(self, *args: jax.Array) -> list[Array]:
         if self.rowwise:
             differentiate = jax.jacrev if self.backward else jax.jacfwd
             return list(jnp.vectorize(differentiate(self.custom, range(self.arity)))(*args))

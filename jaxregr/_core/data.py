@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .checks import numbers, require_finite
 from .names import Variables, identifiers
 from .neighbours import nearest_rows
 from .rounding import resolution_of, rounding_of
+
+Inputs: TypeAlias = Any  # X: an array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,10 @@ class Dataset:
     @property
     def noise_is_known(self) -> bool:
         return self.sigma is not None and not self.relative
+
+    @property
+    def is_correlated(self) -> bool:
+        return self.sigma is not None and self.sigma.ndim == 2
 
     @property
     def row_numbers(self) -> np.ndarray:
@@ -96,24 +103,24 @@ class Dataset:
 
     def is_matched_by(self, prediction: np.ndarray) -> bool:
         """Whether every row is fitted to about its own rounding, and to its sigma."""
-        known = self.noise_is_known and self.sigma is not None and self.sigma.ndim == 1
+        allowed = self.rounding
+        if self.sigma is not None and self.noise_is_known and not self.is_correlated:
+            allowed = np.fmin(allowed, self.sigma)
         with np.errstate(all="ignore"):
-            return bool(
-                np.mean(((self.y - prediction) / np.fmin(self.rounding, self.sigma if known else np.inf)) ** 2) <= 1
-            )
+            return bool(np.mean(((self.y - prediction) / allowed) ** 2) <= 1)
 
 
 _OF_X_AND_Y = ("rounding", "resolution", "neighbours")
 
 
 def prepare(
-    X: Any,
-    y: Any,
-    sigma: Any = None,
+    X: Inputs,
+    y: ArrayLike,
+    sigma: ArrayLike | None = None,
     dropna: bool = False,
     covariance: bool = False,
-    weights: Any = None,
-    trials: Any = None,
+    weights: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     ignorable: Callable[[str], bool] = lambda name: False,
 ) -> Dataset:
     """Check a training set. `covariance` lets sigma be a covariance matrix.
@@ -145,13 +152,14 @@ def prepare(
         raise ValueError("no rows are left: every one has a NaN, an infinity, or a weight or trials of zero")
     kept = None if wanted.all() else np.flatnonzero(wanted)
     keep = slice(None) if kept is None else kept
-    sigma = extras["weights"][keep] ** -0.5 if weights is not None else None if sigma is None else extras["sigma"][keep]
-    sigma = _cholesky(sigma[:, keep]) if np.ndim(sigma) == 2 else sigma
-    trials = None if trials is None else extras["trials"][keep]
-    return Dataset(columns[:, keep], y[keep], sigma, variables, layout, weights is not None, trials, kept)
+    chosen = {
+        name: _cholesky(values[keep][:, keep]) if values.ndim == 2 else values[keep] for name, values in extras.items()
+    }
+    noise = chosen["weights"] ** -0.5 if "weights" in chosen else chosen.get("sigma")
+    return Dataset(columns[:, keep], y[keep], noise, variables, layout, "weights" in chosen, chosen.get("trials"), kept)
 
 
-def columns_for(X: Any, variables: Variables, used: set[int]) -> np.ndarray:
+def columns_for(X: Inputs, variables: Variables, used: set[int]) -> np.ndarray:
     """New rows for a fitted model, as (variables, rows). Named columns are matched by name."""
     if _is_named(X):
         keys = keys_in(X, variables, used)
@@ -168,7 +176,7 @@ def columns_for(X: Any, variables: Variables, used: set[int]) -> np.ndarray:
     return array.T
 
 
-def keys_in(X: Any, variables: Variables, used: set[int]) -> dict[int, Hashable]:
+def keys_in(X: Inputs, variables: Variables, used: set[int]) -> dict[int, Hashable]:
     """For each variable in use, its key in X: the column's name, or else its identifier."""
     keys = {i: key if key in X else name for i, (name, key) in enumerate(variables.items()) if i in used}
     if missing := [list(variables.items())[i] for i, key in keys.items() if key not in X]:
@@ -177,7 +185,7 @@ def keys_in(X: Any, variables: Variables, used: set[int]) -> dict[int, Hashable]
     return keys
 
 
-def _is_named(X: Any) -> bool:
+def _is_named(X: Inputs) -> bool:
     return isinstance(X, Mapping) or hasattr(X, "columns")
 
 
@@ -197,9 +205,9 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
     return next(iter(lengths.values()))
 
 
-def _split(X: Any, ignorable: Callable[[str], bool]) -> tuple[Variables, np.ndarray, str]:
+def _split(X: Inputs, ignorable: Callable[[str], bool]) -> tuple[Variables, np.ndarray, str]:
     if _is_named(X):
-        keys = list(getattr(X, "columns", X))
+        keys = list(X.columns if hasattr(X, "columns") else X)
         if len(set(keys)) < len(keys):
             raise ValueError(f"X has two columns named {Counter(keys).most_common(1)[0][0]!r}")
         variables = identifiers(keys)
@@ -212,8 +220,8 @@ def _split(X: Any, ignorable: Callable[[str], bool]) -> tuple[Variables, np.ndar
     array = numbers(X, "X")
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
         raise ValueError(f"X must have shape (rows,) or (rows, variables), not {array.shape}")
-    columns = np.atleast_2d(array.T)
-    return identifiers(list(range(len(columns)))), columns, "vector" if array.ndim == 1 else "matrix"
+    unnamed = np.atleast_2d(array.T)
+    return identifiers(list(range(len(unnamed)))), unnamed, "vector" if array.ndim == 1 else "matrix"
 
 
 def _is_clean(column: Any) -> bool:

@@ -2,21 +2,21 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from .arrays import Array
 from .custom import CustomOperator
 from .expression import Expr, parameters
 from .operators import ABS, ADD, DIV, EXP, FUNCTIONS, MUL, NEG, PARAMETER, POW, SPECIAL, SUB, VARIABLE, Operator
 
 
-def _special(name: str, *args: Any) -> Any:
+def _special(name: str, *args: Array) -> Array:
     return getattr(importlib.import_module("scipy.special"), name)(*args)  # slow to import
 
 
 # Slopes from the value and arguments, where a complex step is wrong (abs, a negative base) or needlessly slow.
-_SHORTCUTS: dict[tuple[Operator, int], Callable[..., Any]] = {
+_SHORTCUTS: dict[tuple[Operator, int], Callable[..., Array]] = {
     (ABS, 0): lambda value, a: np.sign(a),
     (POW, 0): lambda value, a, b: b * np.power(a, b - 1),
     (EXP, 0): lambda value, a: value,
@@ -39,7 +39,7 @@ _SHORTCUTS: dict[tuple[Operator, int], Callable[..., Any]] = {
 }
 
 # Adds a node's share to the Jacobian, given the slope of the whole to that node. None if it holds no parameter.
-_Pullback = Callable[[Any], None] | None
+_Pullback = Callable[[Array], None] | None
 
 
 def jacobian(expr: Expr, columns: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarra
     """The Jacobian's rows and then the formula's values, by one sweep forward and one back."""
     result, positions = np.zeros((len(values) + 1, columns.shape[1])), dict[str | int, int]()
 
-    def forward(node: Expr) -> tuple[Any, _Pullback]:
+    def forward(node: Expr) -> tuple[Array, _Pullback]:
         if node.op is PARAMETER:
             position = positions.setdefault(node.name or len(positions), len(positions))
             return values[position], result[position].__iadd__
@@ -61,7 +61,7 @@ def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarra
         args, below = zip(*map(forward, node.args), strict=True)
         value = node.op.on_host(*args)
 
-        def pullback(adjoint: Any) -> None:
+        def pullback(adjoint: Array) -> None:
             given = node.op.slopes(*args) if isinstance(node.op, CustomOperator) else None
             for side, pull in enumerate(below):
                 if pull:
@@ -78,7 +78,7 @@ def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarra
     return result
 
 
-def _slope(op: Operator, args: tuple[Any, ...], value: Any, side: int) -> Any:
+def _slope(op: Operator, args: tuple[Array, ...], value: Array, side: int) -> Array:
     """Of one operator. An imaginary step gives every digit, since nothing is subtracted."""
     if shortcut := _SHORTCUTS.get((op, side)):
         return shortcut(value, *args)

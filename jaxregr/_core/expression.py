@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from .arrays import Array
 from .operators import ADD, CONSTANT, PARAMETER, POW, VARIABLE, Operator
 
 
@@ -97,7 +98,7 @@ def map_parameters(expr: Expr, change: Callable[[int, Expr], Expr]) -> Expr:
     return map_leaves(expr, visit)
 
 
-def with_values(expr: Expr, values: Any) -> Expr:
+def with_values(expr: Expr, values: Array) -> Expr:
     return map_parameters(expr, lambda i, leaf: parameter(float(values[i]), leaf.name))
 
 
@@ -125,7 +126,9 @@ def substitute(template: Expr, arguments: Sequence[Expr] | Mapping[int, Expr]) -
 def sites(expr: Expr) -> Iterator[tuple[Expr, Operator | None, Callable[[Expr], Expr]]]:
     """Each subtree, the operator above it, and a function that rebuilds the whole with that subtree replaced."""
 
-    def visit(node: Expr, above: Operator | None, rebuild: Callable[[Expr], Expr]) -> Iterator[Any]:
+    def visit(
+        node: Expr, above: Operator | None, rebuild: Callable[[Expr], Expr]
+    ) -> Iterator[tuple[Expr, Operator | None, Callable[[Expr], Expr]]]:
         yield node, above, rebuild
         for i, arg in enumerate(node.args):
             yield from visit(arg, node.op, partial(put, node, i, rebuild))
@@ -136,10 +139,10 @@ def sites(expr: Expr) -> Iterator[tuple[Expr, Operator | None, Callable[[Expr], 
     return visit(expr, None, lambda new: new)
 
 
-def _evaluate(expr: Expr, columns: Any, values: Any, on_host: bool) -> Any:
+def _evaluate(expr: Expr, columns: Array, values: Array, on_host: bool) -> Array:
     positions: dict[str | int, int] = {}
 
-    def visit(node: Expr) -> Any:
+    def visit(node: Expr) -> Array:
         op = node.op
         if op is VARIABLE:
             return columns[int(node.value)]
@@ -155,12 +158,12 @@ def _evaluate(expr: Expr, columns: Any, values: Any, on_host: bool) -> Any:
     return visit(expr)
 
 
-def evaluate_in_own_dtype(expr: Expr, columns: Any, values: Any = None) -> Any:
+def evaluate_in_own_dtype(expr: Expr, columns: Array, values: Array = None) -> Array:
     with np.errstate(all="ignore"):
         return _evaluate(expr, columns, values, on_host=True)
 
 
-def evaluate(expr: Expr, columns: np.ndarray, values: Any = None) -> np.ndarray:
+def evaluate(expr: Expr, columns: np.ndarray, values: Array = None) -> np.ndarray:
     """Float64 values by NumPy, one for each row of `columns` (variables, rows). Undefined ones are NaN."""
     result = evaluate_in_own_dtype(expr, columns, values)
     if expr.args and not expr.op.custom and result.shape == columns.shape[1:]:
@@ -168,6 +171,6 @@ def evaluate(expr: Expr, columns: np.ndarray, values: Any = None) -> np.ndarray:
     return np.array(np.broadcast_to(result, np.broadcast_shapes(np.shape(result), columns.shape[1:])), np.float64)
 
 
-def trace(expr: Expr, columns: Any, values: Any) -> Any:
+def trace(expr: Expr, columns: Array, values: Array) -> Array:
     """The same by JAX, in the arguments' dtype. A formula with no variable gives a scalar."""
     return _evaluate(expr, columns, values, on_host=False)

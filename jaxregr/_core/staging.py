@@ -76,10 +76,14 @@ def identity_of(function: Callable[..., PyTree], *args: PyTree) -> Hashable:
 def remembered(key: Hashable, function: Callable[..., Any]) -> Callable[..., Any]:
     """`function` under jit, or an earlier one with the same key. The least recently used are freed."""
     with _lock:
-        _compiled[key] = _compiled.pop(key, None) or jax.jit(function)
+        _compiled[key] = _compiled.pop(key) if key in _compiled else jax.jit(function)
         while len(_compiled) > _MOST_COMPILED:
             _compiled.popitem(last=False)
         return _compiled[key]
+
+
+def _bare(jaxpr: Jaxpr | ClosedJaxpr) -> Jaxpr:
+    return jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr
 
 
 def _primitives(jaxpr: Jaxpr) -> Iterator[str]:
@@ -87,12 +91,12 @@ def _primitives(jaxpr: Jaxpr) -> Iterator[str]:
         yield equation.primitive.name
         for inner in jax.tree.leaves(equation.params):
             if isinstance(inner, Jaxpr | ClosedJaxpr):
-                yield from _primitives(getattr(inner, "jaxpr", inner))
+                yield from _primitives(_bare(inner))
 
 
 def _structure(value: Any) -> Hashable:
     if isinstance(value, Jaxpr | ClosedJaxpr):
-        return _jaxpr_structure(getattr(value, "jaxpr", value)), _structure(getattr(value, "consts", ()))
+        return _jaxpr_structure(_bare(value)), _structure(getattr(value, "consts", ()))
     if isinstance(value, list | tuple):
         return tuple(map(_structure, value))
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):

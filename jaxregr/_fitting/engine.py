@@ -14,12 +14,12 @@ from .._core import operators as ops
 from .._core.programs import Programs
 from .first_order import GAUSS_NEWTON, Optimizer
 from .interpreter import Banks, Program
-from .kernel import Bucket, Jobs, Settings, compiled
+from .kernel import Bucket, Call, Jobs, compiled
 from .losses import SQUARED, Loss
 from .packing import link, padded_to, split_jobs
 from .placement import Placement, current_placement
 from .solution import Solution, Status
-from .starts import hints_for
+from .starts import Hints, hints_for
 
 Counts = int | np.ndarray  # one for all programs, or one for each
 
@@ -207,9 +207,15 @@ class Fitter:
         bucket, rows = self._bucket(programs, effort, placement), self._rows(effort)
         kernel, table = compiled(bucket), self._table(bucket, rows)
         linked, order = link(programs, bucket)
-        counts = np.array([len(self._data) - 2, -(-rows // bucket.table_shape[1]), effort.max_iter], np.int32)
-        reals = [effort.tolerance, np.linalg.norm(self._sizes[:rows]), *np.concatenate(self._hints)]
-        settings = Settings(counts, np.array(reals, bucket.dtype))
+        real, n_blocks = bucket.dtype, -(-rows // bucket.table_shape[1])
+        told = Call(
+            n_variables=np.int32(len(self._data) - 2),
+            n_blocks=np.int32(n_blocks),
+            max_iter=np.int32(effort.max_iter),
+            tolerance=real(effort.tolerance),
+            y_norm=real(np.linalg.norm(self._sizes[:rows])),
+            hints=Hints(*(hint.astype(real) for hint in self._hints)),
+        )
         capacity = bucket.n_jobs * len(bucket.devices)
 
         def call(part: slice) -> Solution:
@@ -225,7 +231,7 @@ class Fitter:
             )
             fields = [padded_to(field[own], (bucket.n_programs, *field.shape[1:]), field.dtype) for field in linked]
             with jax.enable_x64(bucket.dtype is np.float64):
-                result, _ = kernel.result()(padded, Program(*fields), table, settings)
+                result, _ = kernel.result()(padded, Program(*fields), table, told)
                 params, *rest = (np.asarray(field)[:size] for field in result)
             np.put_along_axis(start, order[owner], padded_to(params, start.shape, float), axis=1)
             return Solution(start, *rest)

@@ -1,12 +1,13 @@
 """The damped Gauss–Newton (Levenberg–Marquardt) loop, for any way to linearise and any way to solve a step."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .._core.arrays import Array, PyTree
 from .solution import RUNNING, Solution, Status
 
 
@@ -14,26 +15,26 @@ class Linearisation(NamedTuple):
     loss: jax.Array
     # The loss once the linear parameters are solved for. Judging steps by it is variable projection.
     merit: jax.Array
-    system: Any  # whatever the step solver needs
+    system: PyTree  # whatever the step solver needs
 
 
 # (params, scratch) -> (linearisation, scratch)
-Linearise = Callable[[jax.Array, Any], tuple[Linearisation, Any]]
+Linearise = Callable[[jax.Array, PyTree], tuple[Linearisation, PyTree]]
 # (system, damping) -> (step to subtract, the fall in loss that it predicts)
-Solve = Callable[[Any, jax.Array], tuple[jax.Array, jax.Array]]
+Solve = Callable[[PyTree, jax.Array], tuple[jax.Array, jax.Array]]
 
 _FROZEN = 1e18  # damping under which only the linear parameters, which are never damped, still move
 _MAX_BLIND_STEPS = 30
 
 
 class Stopping(NamedTuple):
-    max_iter: Any
-    tolerance: Any  # on the predicted fall in loss, relative to the loss
-    y_norm: Any  # sets the rounding error of the residuals
+    max_iter: Array
+    tolerance: Array  # on the predicted fall in loss, relative to the loss
+    y_norm: Array  # sets the rounding error of the residuals
     # Damping hides the fall along a narrow valley, so a small fall ends the fit only under less damping than this.
     max_damping: float = 1.0
     roundings: float = 1.0  # that a prediction may be off by
-    is_close: Callable[[Any, Any], Any] | None = None  # a caller's own test, of the parameters and their system
+    is_close: Callable[[Array, PyTree], Array] | None = None  # a caller's own test, of the parameters and their system
 
 
 class _State(NamedTuple):
@@ -48,20 +49,20 @@ class _State(NamedTuple):
     blind_steps: jax.Array
     iteration: jax.Array
     status: jax.Array
-    scratch: Any
+    scratch: PyTree
 
 
 def gauss_newton(
     linearise: Linearise,
     solve: Solve,
-    start: Any,
-    blank_system: Any,
-    scratch: Any,
+    start: Array,
+    blank_system: PyTree,
+    scratch: PyTree,
     stopping: Stopping,
-    linear_unset: Any = False,
+    linear_unset: Array = False,
     project: Callable[[jax.Array], jax.Array] = lambda params: params,
     damping: float = 1e-2,
-) -> tuple[Solution, Any]:
+) -> tuple[Solution, PyTree]:
     """Minimise from `start`, linearising once an iteration. Returns the scratch space too, for the next fit.
 
     It is traced if `start` is a JAX array, and runs at once if it is a NumPy array.

@@ -1,14 +1,15 @@
 """QR factorisations by NumPy, for single fits: there a compilation would take far longer than the fit."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
+
+from .._core.arrays import Array
 
 _CACHE_ENTRIES = 40_000
 
 
-def powers_of_two(sizes: Any) -> Any:
+def powers_of_two(sizes: Array) -> Array:
     """The next below each size, or 1 for zero; in NumPy or JAX. Dividing by them is exact."""
     kind = np.finfo(sizes.dtype)
     exponent_only = (sizes.view(f"int{kind.bits}") >> kind.nmant << kind.nmant).view(sizes.dtype)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .._core.arrays import Array, PyTree
 from .._core.custom import CustomOperator
 from .._core.operators import POW, Operator
 from .losses import SQUARED, Loss
@@ -27,19 +28,19 @@ class Banks(NamedTuple):
 class Program(NamedTuple):
     """Counts are Python integers in the unrolled form, where every program is padded to the banks' sizes."""
 
-    code: Any  # (results, 1 + operands)
-    constants: Any
-    roles: Any  # (params,)
-    length: Any
-    n_params: Any
-    n_constants: Any
-    n_linear: Any
+    code: Array  # (results, 1 + operands)
+    constants: Array
+    roles: Array  # (params,)
+    length: Array
+    n_params: Array
+    n_constants: Array
+    n_linear: Array
 
 
 class Rows(NamedTuple):
     table: jax.Array  # for each block in turn: its variables, y (weighted, under the squared loss), its weights
-    n_variables: Any
-    n_blocks: Any
+    n_variables: Array
+    n_blocks: Array
 
 
 class Scratch(NamedTuple):
@@ -87,7 +88,7 @@ class Interpreter(NamedTuple):
         k, unrolled = self.program.n_params, isinstance(scratch.registers, tuple)
         loaded = scratch._replace(registers=self._load_numbers(scratch.registers, params))
 
-        def add_block(block: Any, state: Any) -> Any:
+        def add_block(block: Array, state: PyTree) -> PyTree:
             total, gram, work = state
             loss, work = self._block(block, loaded if unrolled else work)
             return total + loss, add_products(gram, work.adjoints, k), scratch if unrolled else work
@@ -102,7 +103,7 @@ class Interpreter(NamedTuple):
         program, first_result = self.program, sum(self.banks[:3])
         branches = [partial(_value, op) for op in self.operators]
 
-        def instruction(i: Any, state: tuple[Slots, jax.Array]) -> tuple[Slots, jax.Array]:
+        def instruction(i: Array, state: tuple[Slots, jax.Array]) -> tuple[Slots, jax.Array]:
             registers, start = state
             opcode, *operands = get(program.code, i)
             for j, operand in enumerate(operands):
@@ -122,27 +123,27 @@ class Interpreter(NamedTuple):
         return start, scratch if unrolled else scratch._replace(registers=registers)
 
     def _load_numbers(self, registers: Slots, params: jax.Array) -> Slots:
-        def load(registers: Slots, first: int, count: Any, values: jax.Array) -> Slots:
+        def load(registers: Slots, first: int, count: Array, values: jax.Array) -> Slots:
             shape = self.rows.table.shape[1:]
             return loop(0, count, lambda j, slots: put(slots, first + j, jnp.full(shape, get(values, j))), registers)
 
         registers = load(registers, 0, self.program.n_params, params)
         return load(registers, self.banks.params, self.program.n_constants, self.program.constants)
 
-    def _column(self, block: Any, position: Any) -> jax.Array:
+    def _column(self, block: Array, position: Array) -> jax.Array:
         return get(self.rows.table, block * (self.rows.n_variables + 2) + position)
 
-    def _load_variables(self, registers: Slots, block: Any) -> Slots:
+    def _load_variables(self, registers: Slots, block: Array) -> Slots:
         first = sum(self.banks[:2])
         return loop(0, self.rows.n_variables, lambda j, slots: put(slots, first + j, self._column(block, j)), registers)
 
-    def _block(self, block: Any, scratch: Scratch) -> tuple[Any, Scratch]:
+    def _block(self, block: Array, scratch: Scratch) -> tuple[Array, Scratch]:
         """Leaves the Jacobian's columns, and then the residual, in the first adjoints."""
         program, first_result, k = self.program, sum(self.banks[:3]), self.program.n_params
         branches = [partial(_value_and_slopes, op) for op in self.operators]
         zeros = jnp.zeros_like(self.rows.table[0])
 
-        def forward(i: Any, work: Scratch) -> Scratch:
+        def forward(i: Array, work: Scratch) -> Scratch:
             opcode, *operands = get(program.code, i)
             value, *slopes = lax.switch(opcode, branches, *(get(work.registers, operand) for operand in operands))
             stored = tuple(put(slots, i, slope) for slots, slope in zip(work.slopes, slopes, strict=True))
@@ -155,7 +156,7 @@ class Interpreter(NamedTuple):
         output = first_result + program.length - 1
         y, weight = (self._column(block, self.rows.n_variables + j) for j in range(2))
         prediction = get(work.registers, output)
-        loss: Any = 0.0
+        loss: Array = 0.0
         if self.loss == SQUARED:
             residual = prediction * weight - y
         else:
@@ -165,7 +166,7 @@ class Interpreter(NamedTuple):
             )
             loss = jnp.sum(losses)
 
-        def backward(t: Any, adjoints: Slots) -> Slots:
+        def backward(t: Array, adjoints: Slots) -> Slots:
             i = program.length - 1 - t
             _, *operands = get(program.code, i)
             adjoint = _materialised(get(adjoints, first_result + i), adjoints)
@@ -174,7 +175,7 @@ class Interpreter(NamedTuple):
                 adjoints = update(adjoints, operand, partial(jnp.add, adjoint * get(slopes, i)))
             return adjoints
 
-        def clean(j: Any, adjoints: Slots) -> Slots:
+        def clean(j: Array, adjoints: Slots) -> Slots:
             # A finite value can have an undefined slope, as sqrt(w*x) has at x = 0.
             column = get(adjoints, j)
             return put(adjoints, j, jnp.where(jnp.isfinite(column), column, 0))

@@ -12,9 +12,10 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from .._core.arrays import Array
 from .._core.custom import CustomOperator
 from .._core.operators import Operator
-from .first_order import descend
+from .first_order import Optimizer, descend
 from .gauss_newton import Linearisation, Stopping, gauss_newton
 from .interpreter import Banks, Interpreter, Program, Rows, Scratch, new_scratch
 from .losses import Loss
@@ -37,13 +38,13 @@ class Bucket(NamedTuple):
     operators: tuple[Operator, ...]
     banks: Banks
     loss: Loss
-    optimizer: Any  # None for Gauss–Newton
+    optimizer: Optimizer  # None for Gauss–Newton
     dtype: type
     table_shape: tuple[int, int]
     n_programs: int
     n_jobs: int  # on each device
     unrolled: bool
-    devices: tuple[Any, ...]
+    devices: tuple[jax.Device, ...]
 
     @property
     def width(self) -> int:
@@ -53,29 +54,34 @@ class Bucket(NamedTuple):
 class Jobs(NamedTuple):
     """One fit each. These are divided among devices, and everything else is copied to all."""
 
-    owner: Any  # the program, or -1 for padding
-    start: Any
-    seed: Any
+    owner: Array  # the program, or -1 for padding
+    start: Array
+    seed: Array
 
 
-class Settings(NamedTuple):
-    counts: Any  # variables, blocks, iterations
-    reals: Any  # tolerance, the norm of y, then the hints
+class Call(NamedTuple):
+    """What one call is told beside its jobs, programs and data. None of it needs another compilation."""
+
+    n_variables: Array
+    n_blocks: Array
+    max_iter: Array
+    tolerance: Array
+    y_norm: Array
+    hints: Hints
 
 
-def _fit_one(bucket: Bucket, programs: Program, rows: Rows, settings: Settings, job: Jobs, scratch: Scratch) -> Any:
+def _fit_one(bucket: Bucket, programs: Program, rows: Rows, call: Call, job: Jobs, scratch: Scratch) -> Any:
     banks = bucket.banks
     program = Program(*(get(field, job.owner) for field in programs))
     if bucket.unrolled:
         program = program._replace(length=banks.results, n_params=banks.params, n_constants=banks.constants)
     interpreter, k = Interpreter(bucket.operators, banks, bucket.loss, program, rows), program.n_params
-    hints = Hints(settings.reals[2 : 2 + N_PEAKS], settings.reals[2 + N_PEAKS :])
     start, scratch = interpreter.complete(
         job.start,
         scratch,
-        lambda position, partner: draw(get(program.roles, position), job.seed, hints, position, partner),
+        lambda position, partner: draw(get(program.roles, position), job.seed, call.hints, position, partner),
     )
-    stopping = Stopping(settings.counts[2], settings.reals[0], settings.reals[1])
+    stopping = Stopping(call.max_iter, call.tolerance, call.y_norm)
 
     def linearise(params: jax.Array, scratch: Scratch) -> tuple[Linearisation, Scratch]:
         loss, gram, scratch = interpreter.gram(params, scratch)
@@ -95,13 +101,13 @@ def _fit_one(bucket: Bucket, programs: Program, rows: Rows, settings: Settings, 
     return gauss_newton(linearise, solve, start, blank, scratch, stopping, (program.n_linear > 0) & (start[0] == 0))
 
 
-def _fit_batch(bucket: Bucket, jobs: Jobs, programs: Program, table: jax.Array, settings: Settings) -> Solution:
+def _fit_batch(bucket: Bucket, jobs: Jobs, programs: Program, table: jax.Array, call: Call) -> Solution:
     programs = programs._replace(code=programs.code.astype(jnp.int32)) if bucket.unrolled else programs
-    rows = Rows(table, settings.counts[0], settings.counts[1])
+    rows = Rows(table, call.n_variables, call.n_blocks)
     if bucket.unrolled:
         one_block = len(table) == bucket.banks.variables + 2
         rows = Rows(table, bucket.banks.variables, 1 if one_block else rows.n_blocks)
-    fit = partial(_fit_one, bucket, programs, rows, settings)
+    fit = partial(_fit_one, bucket, programs, rows, call)
     scratch = new_scratch(bucket.banks, bucket.width, rows, bucket.unrolled)
     if bucket.unrolled:
         return jax.vmap(lambda job: fit(job, scratch)[0])(jobs)
@@ -143,7 +149,8 @@ def _compile(bucket: Bucket) -> Any:
     programs = Program(
         code, array(real, n, banks.constants), array(np.int8, n, banks.params), *[array(np.int32, n)] * 4
     )
-    settings = Settings(array(np.int32, 3), array(real, 4 + N_PEAKS))
+    count = array(np.int32)
+    call = Call(count, count, count, array(real), array(real), Hints(array(real, N_PEAKS), array(real, 2)))
     fit = partial(_fit_batch, bucket)
     on_cpu = bucket.devices[0].platform == "cpu"
     # A user's JAX code may hold operations, such as sorts, that only the runtime can run.
@@ -154,7 +161,7 @@ def _compile(bucket: Bucket) -> Any:
             function, mesh=mesh, in_specs=(split, whole, whole, whole), out_specs=split, check_vma=False
         )
     with jax.enable_x64(real is np.float64), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
-        lowered = jax.jit(function).lower(jobs, programs, array(real, *bucket.table_shape), settings)
+        lowered = jax.jit(function).lower(jobs, programs, array(real, *bucket.table_shape), call)
         return lowered.compile(_CPU_OPTIONS if on_cpu else None)
 
 

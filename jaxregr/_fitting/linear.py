@@ -122,7 +122,7 @@ def _tangents(primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]) -
 
 
 def _factor_and_solve(A: jax.Array, y: jax.Array, sizes: jax.Array) -> Solved:
-    (rows, n), cutoff = A.shape, rank_cutoff(*A.shape, A.dtype)
+    (rows, n), cutoff = A.shape, rank_cutoff(len(A), len(sizes), A.dtype)
     unrolled = n + y.shape[1] <= _UNROLLED_COLUMNS
     full = triangle(jnp.column_stack([A, y]), unrolled, n)
     upper, right, eps = full[:, :n], full[:, n:], jnp.finfo(A.dtype).eps

@@ -4,20 +4,19 @@ The matrix is packed: the rows of its lower triangle, end to end. With k paramet
 The linear parameters come first.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 
+from .._core.arrays import Array
 from .slots import Slots, blank, get, loop, packed, put
 
 
-def entry(i: Any, j: Any) -> Any:
+def entry(i: Array, j: Array) -> Array:
     return ((i * (i + 1)) >> 1) + j
 
 
-def add_products(gram: jax.Array, columns: Slots, k: Any) -> jax.Array:
+def add_products(gram: jax.Array, columns: Slots, k: Array) -> jax.Array:
     """Add the products of the first k + 1 columns, summed over their rows."""
     if isinstance(columns, tuple):
         # One reduction with many results reads each column once.
@@ -25,8 +24,8 @@ def add_products(gram: jax.Array, columns: Slots, k: Any) -> jax.Array:
         zeros = [jnp.zeros((), gram.dtype)] * len(products)
         return gram + jnp.stack(lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,)))
 
-    def row(i: Any, gram: jax.Array) -> jax.Array:
-        def add(j: Any, gram: jax.Array) -> jax.Array:
+    def row(i: Array, gram: jax.Array) -> jax.Array:
+        def add(j: Array, gram: jax.Array) -> jax.Array:
             return put(gram, entry(i, j), get(gram, entry(i, j)) + jnp.sum(get(columns, i) * get(columns, j)))
 
         return loop(0, i + 1, add, gram)
@@ -34,21 +33,21 @@ def add_products(gram: jax.Array, columns: Slots, k: Any) -> jax.Array:
     return loop(0, k + 1, row, gram)
 
 
-def _factor(gram: jax.Array, size: Any, k: Any, n_linear: Any, damping: Any) -> Slots:
+def _factor(gram: jax.Array, size: Array, k: Array, n_linear: Array, damping: Array) -> Slots:
     """The first `size` columns of the factor, in their own rows and in row k. Diagonals are stored as reciprocals."""
     eps, zero = jnp.finfo(gram.dtype).eps, jnp.zeros((), gram.dtype)
 
-    def remainder(lower: Slots, i: Any, j: Any) -> jax.Array:
+    def remainder(lower: Slots, i: Array, j: Array) -> jax.Array:
         inner = loop(0, j, lambda t, total: total + get(lower, entry(i, t)) * get(lower, entry(j, t)), zero)
         return get(gram, entry(i, j)) - inner
 
-    def column(j: Any, lower: Slots) -> Slots:
+    def column(j: Array, lower: Slots) -> Slots:
         diagonal = get(gram, entry(j, j))
         pivot = remainder(lower, j, j) + diagonal * (jnp.where(j < n_linear, 0, damping) + 4 * eps)
         # A column that is zero, or that rounding has made negative, sits this step out.
         scale = jnp.where(pivot > 0, 1 / jnp.sqrt(pivot), 0)
 
-        def below(i: Any, lower: Slots) -> Slots:
+        def below(i: Array, lower: Slots) -> Slots:
             row = i + (i == size) * (k - size)
             return put(lower, entry(row, j), remainder(lower, row, j) * scale)
 
@@ -57,7 +56,7 @@ def _factor(gram: jax.Array, size: Any, k: Any, n_linear: Any, damping: Any) -> 
     return loop(0, size, column, blank(len(gram), zero, isinstance(k, int)))
 
 
-def linear_gain(gram: jax.Array, k: Any, n_linear: Any) -> jax.Array:
+def linear_gain(gram: jax.Array, k: Array, n_linear: Array) -> jax.Array:
     """How far r'r would fall if the linear parameters alone were solved for, less what rounding might fake."""
     size = k if isinstance(k, int) else n_linear
     lower = _factor(gram, size, k, n_linear, 0.0)
@@ -66,11 +65,13 @@ def linear_gain(gram: jax.Array, k: Any, n_linear: Any) -> jax.Array:
     return jnp.minimum(gain, get(gram, entry(k, k))) * (1 - jnp.sqrt(jnp.finfo(gram.dtype).eps))
 
 
-def damped_step(gram: jax.Array, k: Any, n_linear: Any, damping: jax.Array, width: int) -> tuple[jax.Array, jax.Array]:
+def damped_step(
+    gram: jax.Array, k: Array, n_linear: Array, damping: jax.Array, width: int
+) -> tuple[jax.Array, jax.Array]:
     """The step, padded to `width`, and the fall in r'r that it predicts."""
     lower, zero = _factor(gram, k, k, n_linear, damping), jnp.zeros((), gram.dtype)
 
-    def substitute(t: Any, state: tuple[Slots, jax.Array]) -> tuple[Slots, jax.Array]:
+    def substitute(t: Array, state: tuple[Slots, jax.Array]) -> tuple[Slots, jax.Array]:
         (step, fall), i = state, k - 1 - t
         known = loop(i + 1, k, lambda u, total: total + get(lower, entry(u, i)) * get(step, u), zero)
         value = (get(lower, entry(k, i)) - known) * get(lower, entry(i, i))
@@ -81,7 +82,7 @@ def damped_step(gram: jax.Array, k: Any, n_linear: Any, damping: jax.Array, widt
     return packed(step, gram.dtype), fall
 
 
-def gradient(gram: jax.Array, k: Any, width: int) -> jax.Array:
+def gradient(gram: jax.Array, k: Array, width: int) -> jax.Array:
     """Of r'r."""
     slots = blank(width, gram[0], isinstance(k, int))
     return packed(loop(0, k, lambda j, slots: put(slots, j, 2 * get(gram, entry(k, j))), slots), gram.dtype)

@@ -64,14 +64,14 @@ def _extent(array: jax.Array) -> list[int]:
     return [length for length in array.shape if length != 1]
 
 
-def _limits(bounds: PyTree | None, start: PyTree) -> tuple[PyTree, PyTree]:
+def _limits(bounds: PyTree | None, start: PyTree) -> tuple[PyTree, ...] | None:
     if isinstance(bounds, Mapping) and isinstance(start, Mapping):
         if unknown := [name for name in bounds if name not in start]:
             raise ValueError(f"bounds names {unknown[0]!r}, but the parameters are {', '.join(map(str, start))}")
         bounds = [{name: bounds.get(name, (None, None))[end] for name in start} for end in (0, 1)]
     if bounds is not None and not (isinstance(bounds, list | tuple) and len(bounds) == 2):
         raise ValueError("bounds must be (lower, upper), or {name: (lower, upper)} for a dict of parameters")
-    return bounds and tuple(bounds)
+    return None if bounds is None else tuple(bounds)
 
 
 def _flat_limit(limit: PyTree, start: PyTree, default: float) -> jax.Array:

@@ -1,7 +1,9 @@
 """What every optimiser returns. Inside compiled code a failure is a status, so that it cannot abort a batch."""
 
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from .._core.arrays import Array, PyTree
 
 
 class Status(IntEnum):
@@ -24,7 +26,7 @@ RUNNING = -1
 class Solution(NamedTuple):
     """`sse` is the minimised sum, and `status` a `Status` code."""
 
-    params: Any
-    sse: Any
-    status: Any
-    iterations: Any
+    params: PyTree
+    sse: Array
+    status: Array
+    iterations: Array

@@ -4,7 +4,7 @@ The host reads each parameter's role from the program. The kernel then draws it 
 combined with: a shift from their range, a rate from their spread, a frequency from the spectrum of y.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core.arrays import Array
 from .._core.operators import ABS, ADD, COS, DIV, FUNCTIONS, IDENTITY, LOG, MUL, NEG, POW, SIN, SQRT, SUB, TAN, Operator
 from .._core.programs import BANK, RESULTS, Programs
 
@@ -23,8 +24,8 @@ N_PEAKS = 4
 
 
 class Hints(NamedTuple):
-    cycles: jax.Array  # the strongest periods in y, as cycles over the range of the first variable
-    log_scales: jax.Array  # of the first variable and of y, for parameters with no partner to judge by
+    cycles: Array  # the strongest periods in y, as cycles over the range of the first variable
+    log_scales: Array  # of the first variable and of y, for parameters with no partner to judge by
 
 
 def _demand(op: Operator, side: int, above: int) -> int:
@@ -105,8 +106,8 @@ def strongest_cycles(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.resize(cycles[np.argsort(-peaks)[: max(1, min(N_PEAKS, np.count_nonzero(peaks)))]], N_PEAKS)
 
 
-def hints_for(x: np.ndarray, y: np.ndarray, amplitude: float) -> Sequence[np.ndarray]:
-    return strongest_cycles(x, y), np.log([np.abs(x).max() or 1, amplitude or 1])
+def hints_for(x: np.ndarray, y: np.ndarray, amplitude: float) -> Hints:
+    return Hints(strongest_cycles(x, y), np.log([np.abs(x).max() or 1, amplitude or 1]))
 
 
 def _uniforms(seed: jax.Array, position: jax.Array, dtype: jnp.dtype) -> list[jax.Array]:

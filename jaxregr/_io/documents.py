@@ -13,6 +13,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+Record = dict[str, Any]  # of JSON values
+
 FORMAT_VERSION = 2
 _LISTED = 10_000  # numbers, beyond which an array is written as bytes: as text it takes ten times as long
 
@@ -40,6 +42,15 @@ def strict(value: Any) -> Any:
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def unstrict(value: Any) -> Any:
+    """For a record in which no text looks like a number that is not finite."""
+    if isinstance(value, dict):
+        return {key: unstrict(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return list(map(unstrict, value))
+    return float(value) if value in ("inf", "-inf", "nan") else value
+
+
 @contextmanager
 def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
@@ -59,13 +70,13 @@ def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_document(path: str | os.PathLike, kind: str, body: dict[str, Any]) -> None:
+def write_document(path: str | os.PathLike, kind: str, body: Record) -> None:
     text = json.dumps({"format": "jaxregr", "version": FORMAT_VERSION, "kind": kind, **strict(body)}, allow_nan=False)
     with replacing(path) as file:
         file.write(f"{text}\n".encode())
 
 
-def read_document(path: str | os.PathLike) -> dict[str, Any]:
+def read_document(path: str | os.PathLike) -> Record:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:

@@ -2,12 +2,12 @@
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.checks import numbers, require_between
-from .._core.data import columns_for
+from .._core.data import Inputs, columns_for
 from .._core.expression import Expr, columns_used, evaluate, listing_order, parameters
 from .._core.names import Variables
 from .._core.printer import node_count, to_text
@@ -67,7 +67,7 @@ class Fitted:
     def _parametrised(self) -> Expr:
         return self._reported.expression if self._reported else self._expression
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Inputs) -> np.ndarray:
         """Float64 predictions. Named columns are matched by name."""
         return evaluate(self._expression, self._columns(X))
 
@@ -75,7 +75,7 @@ class Fitted:
     def _labels(self) -> list[str]:
         return [key if isinstance(key, str) else name for name, key in self._data.variables.items()]
 
-    def _columns(self, X: Any) -> np.ndarray:
+    def _columns(self, X: Inputs) -> np.ndarray:
         return columns_for(X, self._data.variables, columns_used(self._expression))
 
     # The quality of the fit
@@ -217,11 +217,13 @@ class Fitted:
         width = self.stderr * self._quantile(level)
         return Interval(self.params - width, self.params + width)
 
-    def confidence_interval(self, X: Any, level: float = 0.95) -> Interval:
+    def confidence_interval(self, X: Inputs, level: float = 0.95) -> Interval:
         """For the curve itself at X, to first order in the parameters."""
         return self._noise.band(self._forecast(X, level))
 
-    def prediction_interval(self, X: Any, level: float = 0.95, sigma: Any = None, trials: Any = None) -> Interval:
+    def prediction_interval(
+        self, X: Inputs, level: float = 0.95, sigma: ArrayLike | None = None, trials: ArrayLike | None = None
+    ) -> Interval:
         """For a new observation at X. A fit with sigma or weights needs the new rows' `sigma` too, and one with
         unequal trials their `trials`."""
         given = {
@@ -230,7 +232,7 @@ class Fitted:
         new = self._forecast(X, level)._replace(sigma=given.get("sigma"), trials=given.get("trials"))
         return self._noise.scatter(self._data, self.fitted, new)
 
-    def _forecast(self, X: Any, level: float) -> Forecast:
+    def _forecast(self, X: Inputs, level: float) -> Forecast:
         errors = curve_errors(self._loosened, self._uncertainty, self._columns(X), self._data)
         return Forecast(self.predict(X), errors, level, self._quantile(level), self._uncertainty.rank)
 

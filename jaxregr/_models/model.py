@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from .._core.printer import to_text
-from .._io.documents import write_document
+from .._io.documents import Record, write_document
 from . import exports, plots, records, reports
 from .fitted import Fitted
 from .pure import centred_polynomial, pure_function
@@ -63,7 +63,7 @@ class Model(Fitted):
         """Write the model and its training data as JSON, for `jaxregr.load`."""
         write_document(path, "model", {"data": records.of_data(self._data), "model": self._record()})
 
-    def _record(self) -> dict[str, Any]:
+    def _record(self) -> Record:
         scores = self._scores._replace(complexity=self.complexity)
         parts = self._expression, self._data, self.status, scores, self._given_uncertainty, self._reported
         return records.of_model(records.Parts(*parts, self._noise, self._rounded)) | {"sse": self.sse}

@@ -1,8 +1,10 @@
 """Pictures of fits, residuals, fronts and trees. Each returns its matplotlib axes."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +14,11 @@ from .._core.optional import optional
 from .._core.printer import to_text
 from .fitted import Fitted
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-def _axes(ax: Any, size: tuple[float, float] = (7, 4.5)) -> Any:
+
+def _axes(ax: Axes | None, size: tuple[float, float] = (7, 4.5)) -> Axes:
     return ax or optional("matplotlib.pyplot", "plot").subplots(figsize=size, layout="constrained")[1]
 
 
@@ -26,16 +31,16 @@ def _label(model: Fitted) -> str:
     return textwrap.fill(f"y = {to_text(model._expression, 4)}", 70, max_lines=3, placeholder=" …")
 
 
-def _scatter(ax: Any, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> None:
     ax.scatter(x, y, s=16 if len(x) < 500 else 4, linewidths=0, rasterized=len(x) > 5000, zorder=2, **style)
 
 
-def _legend(ax: Any) -> Any:
+def _legend(ax: Axes) -> Axes:
     ax.legend(fontsize="small", frameon=False, loc="lower left", bbox_to_anchor=(0, 1))
     return ax
 
 
-def fits(models: Sequence[Fitted], level: float | None, ax: Any) -> Any:
+def fits(models: Sequence[Fitted], level: float | None, ax: Axes | None) -> Axes:
     data, ax = models[0]._data, _axes(ax)
     if len(data.columns) > 1:
         for model in models:
@@ -60,7 +65,7 @@ def fits(models: Sequence[Fitted], level: float | None, ax: Any) -> Any:
     return _legend(ax)
 
 
-def residuals(models: Sequence[Fitted], ax: Any) -> Any:
+def residuals(models: Sequence[Fitted], ax: Axes | None) -> Axes:
     data, ax = models[0]._data, _axes(ax)
     single = len(data.columns) == 1
     for model in models:
@@ -73,18 +78,18 @@ def residuals(models: Sequence[Fitted], ax: Any) -> Any:
     return _legend(ax)
 
 
-def front(models: Sequence[Fitted], best: Fitted, floor: float, ax: Any) -> Any:
+def front(models: Sequence[Fitted], best: Fitted, floor: float, ax: Axes | None) -> Axes:
     ax = _axes(ax)
     complexity, losses = [model.complexity for model in models], [max(model.loss, floor) for model in models]
     ax.step(complexity, losses, "o-", where="post", label="front")
     ax.plot(best.complexity, max(best.loss, floor), "*", markersize=16, label=f"best: {_label(best)}")
     ax.set(xlabel="complexity", ylabel="SSE" if best.loss == best.sse else "loss")
     ax.set_yscale("log" if min(losses) > 0 and max(losses) > 5 * min(losses) else "linear")
-    ax.xaxis.get_major_locator().set_params(integer=True)
+    ax.locator_params("x", integer=True)
     return _legend(ax)
 
 
-def tree(expr: Expr, ax: Any) -> Any:
+def tree(expr: Expr, ax: Axes | None) -> Axes:
     placed: list[tuple[Expr, float, int, list[float]]] = []
 
     def place(node: Expr, depth: int) -> float:

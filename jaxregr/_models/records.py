@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from .._core.names import usable_name
 from .._core.operators import CALLABLE, Operator
 from .._core.parser import parse
 from .._core.printer import to_text
-from .._io.documents import packed, unpacked
+from .._io.documents import Record, packed, unpacked, unstrict
 from .._noise.base import Gaussian, Noise
 from .._noise.discrete import Counts
 from .._noise.records import of_noise, to_noise
@@ -51,7 +51,7 @@ class Parts(NamedTuple):
     rounded: bool = False  # its constants may have been fitted and then rounded, so they count in its uncertainty
 
 
-def of_data(data: Dataset) -> dict[str, Any]:
+def of_data(data: Dataset) -> Record:
     keys = [
         key if isinstance(key, str) else int(key) if isinstance(key, int | np.integer) else name
         for name, key in data.variables.items()
@@ -63,7 +63,7 @@ def of_data(data: Dataset) -> dict[str, Any]:
     } | {name: packed(getattr(data, name)) for name in _ARRAYS}
 
 
-def to_data(record: dict[str, Any]) -> Dataset:
+def to_data(record: Record) -> Dataset:
     columns, y, sigma, trials, positions = (unpacked(record.get(name)) for name in _ARRAYS)
     if columns.shape != (len(record["variables"]), len(y)) or not all(map(usable_name, record["variables"])):
         raise ValueError("its data do not match its variables")
@@ -73,16 +73,16 @@ def to_data(record: dict[str, Any]) -> Dataset:
     )
 
 
-def _of_expression(expr: Expr) -> dict[str, Any]:
+def _of_expression(expr: Expr) -> Record:
     return {"template": to_text(expr, names=True), "params": {node.name: node.value for node in parameters(expr)}}
 
 
-def _to_expression(record: dict[str, Any], names: list[str], functions: Mapping[str, Operator]) -> Expr:
+def _to_expression(record: Record, names: list[str], functions: Mapping[str, Operator]) -> Expr:
     template = parse(record["template"], names, functions)
     return map_parameters(template, lambda _, leaf: parameter(float(record["params"][leaf.name]), leaf.name))
 
 
-def of_model(parts: Parts) -> dict[str, Any]:
+def of_model(parts: Parts) -> Record:
     expr, data, status, scores, uncertainty, reported, noise, rounded = parts
     if status == "invalid":
         raise ValueError("an invalid model has no fit to save")
@@ -102,7 +102,7 @@ def of_model(parts: Parts) -> dict[str, Any]:
     }
 
 
-def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operator]) -> Parts:
+def to_model(record: Record, data: Dataset, custom: Mapping[str, Operator]) -> Parts:
     if missing := [name for name in record["primitives"] if name not in custom]:
         raise ValueError(
             f"it uses the custom function {missing[0]!r}: pass that primitive in load(path, primitives=[...])"
@@ -119,8 +119,8 @@ def to_model(record: dict[str, Any], data: Dataset, custom: Mapping[str, Operato
         uncertainty = Uncertainty(root, np.array(uncertainty["undetermined"], bool), *figures)
     if reported:
         reported = Reported(_to_expression(reported, data.names, functions), np.array(reported["root"], float))
-    scores = (float(value) if isinstance(value, str) else value for value in map(record.get, Scores._fields))
-    parts = Parts(expr, data, str(record["status"]), Scores(*scores), uncertainty, reported)
+    scores = Scores(*(unstrict(record.get(name)) for name in Scores._fields))
+    parts = Parts(expr, data, str(record["status"]), scores, uncertainty, reported)
     if "noise" not in record:
         return parts._replace(noise=_noise_in_format_1(parts))
     return parts._replace(noise=to_noise(record["noise"]), rounded=bool(record["rounded"]))

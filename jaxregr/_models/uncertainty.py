@@ -59,7 +59,10 @@ def curve_errors(expr: Expr, uncertainty: Uncertainty, columns: np.ndarray, data
         seen = jacobian(expr, data.columns)[vague]
         sizes = power_of_two_sizes(seen)[:, None]
         _, singular, directions = np.linalg.svd(host_triangle(seen / sizes))
-        null, new = directions[singular <= rank_cutoff(*seen.T.shape, float) * singular[0]], slopes[vague] / sizes
+        null, new = (
+            directions[singular <= rank_cutoff(len(data), len(seen), float) * singular[0]],
+            slopes[vague] / sizes,
+        )
         errors[np.linalg.norm(null @ new, axis=0) > 1e-7 * np.linalg.norm(new, axis=0)] = np.inf
     return errors
 

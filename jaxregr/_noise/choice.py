@@ -19,7 +19,7 @@ def noise_named(loss: str | LossFunction, data: Dataset) -> Noise:
     """For "auto", the guess to begin with."""
     if not callable(loss) and (not isinstance(loss, str) or loss not in LOSSES):
         raise ValueError(f"loss must be a JAX function of (y, prediction) or one of {', '.join(LOSSES)}; got {loss!r}")
-    if loss != "squared" and data.sigma is not None and data.sigma.ndim == 2:
+    if loss != "squared" and data.is_correlated:
         raise ValueError("sigma may be a covariance matrix only with loss='squared'")
     if data.trials is not None and loss not in (AUTO, "binomial"):
         raise ValueError("trials goes with loss='binomial'")

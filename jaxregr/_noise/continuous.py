@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._core.arrays import Array
 from .._core.data import Dataset
 from .._core.neighbours import nearest_rows
 from .._core.rounding import root_mean_square
@@ -65,7 +66,7 @@ class Continuous(Noise):
         with np.errstate(all="ignore"):
             return np.log(data.y / prediction) if self.logarithmic else data.y - prediction
 
-    def _shapes(self, prediction: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
+    def _shapes(self, prediction: np.ndarray, sigma: Array) -> np.ndarray:
         """(parts, rows)."""
         size = np.abs(prediction)
         shapes = {CONSTANT: lambda: np.ones(len(size)), ROOT: lambda: np.sqrt(size), PROPORTIONAL: lambda: size}

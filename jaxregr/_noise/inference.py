@@ -74,8 +74,8 @@ def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
         # Wild rows hide how the rest's size goes, so every size is tried with them.
         sizes = [noise for noise, nats in found if isinstance(noise, Continuous) and nats < math.inf]
         heavy = [_explained(replace(noise, tail=Wild()), data, prediction) for noise in sizes]
-        for noise, _ in sorted(heavy, key=lambda explanation: explanation.nats)[:2]:
-            heavy.append(_explained(replace(noise, tail=Student()), data, prediction))
+        for i in np.argsort([explanation.nats for explanation in heavy])[:2]:
+            heavy.append(_explained(replace(sizes[i], tail=Student()), data, prediction))
         best = min(heavy, key=lambda explanation: explanation.nats, default=found[0])
         if best.nats < found[0].nats and is_scattered(best.noise, data, prediction):
             return best

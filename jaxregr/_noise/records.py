@@ -3,6 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
+from .._io.documents import Record, unstrict
 from .base import Gaussian, Noise
 from .continuous import Continuous
 from .discrete import Counts, Successes
@@ -22,7 +23,7 @@ _KINDS: dict[str, type] = {
 }
 
 
-def of_noise(noise: Noise | Tail) -> dict[str, Any]:
+def of_noise(noise: Noise | Tail) -> Record:
     values = {field.name: getattr(noise, field.name) for field in fields(noise)}
     kind = next(name for name, kind in _KINDS.items() if kind is type(noise))
     return {"kind": kind} | {
@@ -30,10 +31,10 @@ def of_noise(noise: Noise | Tail) -> dict[str, Any]:
     }
 
 
-def to_noise(record: dict[str, Any]) -> Any:
+def to_noise(record: Record) -> Any:
     def restored(value: Any) -> Any:
-        if isinstance(value, list):
-            return tuple(map(restored, value))
-        return to_noise(value) if isinstance(value, dict) else float(value) if value in ("inf", "nan") else value
+        return to_noise(value) if isinstance(value, dict) else tuple(value) if isinstance(value, list) else value
 
-    return _KINDS[record["kind"]](**{name: restored(value) for name, value in record.items() if name != "kind"})
+    return _KINDS[record["kind"]](
+        **{name: restored(value) for name, value in unstrict(record).items() if name != "kind"}
+    )

@@ -80,7 +80,7 @@ class Attempts:
         if found.sse <= constant / 2 or len(y) < 8 or not np.isfinite(constant):
             return True
         sample = objective.on_rows(
-            slice(None, None, -(-len(y) // 1024)) if np.ndim(objective.data.sigma) < 2 else slice(None)
+            slice(None, None, -(-len(y) // 1024)) if not objective.data.is_correlated else slice(None)
         )
         noise = (
             float(sample.total(sample.data.y[nearest_rows(sample.data.columns, 1)[:, 0]]))
@@ -107,7 +107,7 @@ class Attempts:
                 return
 
     def _slowest_alias(self, best: Solution) -> Solution:
-        if best.status == Status.INVALID or custom_operators(self.expr) or np.ndim(self.objective.data.sigma) == 2:
+        if best.status == Status.INVALID or custom_operators(self.expr) or self.objective.data.is_correlated:
             return best
         data = self.objective.data
         for _ in range(np.size(best.params)):  # one wave at a time

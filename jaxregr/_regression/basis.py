@@ -1,11 +1,10 @@
 """`find_basis`: the term search alone."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
-from .._core.data import prepare
+from .._core.data import Inputs, prepare
 from .._core.expression import Expr, evaluate, variable
 from .._core.printer import to_text
 from .._core.simplify import simplify
@@ -16,13 +15,13 @@ from .._terms.subsets import MAX_ROWS, MAX_TERMS, Regression
 
 
 def find_basis(
-    X: Any,
-    y: Any,
+    X: Inputs,
+    y: ArrayLike,
     n_terms: int,
     intercept: bool = True,
     *,
-    sigma: Any = None,
-    weights: Any = None,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     dropna: bool = False,
 ) -> list[str]:
     """The `n_terms` parameter-free terms whose weighted sum best explains y, after "1" if there is an `intercept`.

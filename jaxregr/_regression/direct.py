@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from .._core.arrays import usual_promotion
+from .._core.arrays import Array, usual_promotion
 from .._core.custom import CustomOperator
 from .._core.derivatives import linearised
 from .._core.expression import Expr, custom_operators, trace, with_values
@@ -34,9 +34,9 @@ class Limits(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    columns: jax.Array
-    y: jax.Array
-    weights: jax.Array  # zero on padding; a matrix is the Cholesky factor of y's covariance
+    columns: Array
+    y: Array
+    weights: Array  # zero on padding; a matrix is the Cholesky factor of y's covariance
     y_norm: float
 
 
@@ -129,7 +129,7 @@ def _fit_on_host(
     near: bool,
 ) -> Outcome:
     rows = len(objective.data)
-    whole = np.ndim(objective.data.sigma) == 2 or not all(op.rowwise for op in custom_operators(expr))
+    whole = objective.data.is_correlated or not all(op.rowwise for op in custom_operators(expr))
     blocks = [] if whole else list(row_blocks(len(start) + 1, rows))
     factor = partial(_factor_on_host, expr, list(map(objective.on_rows, blocks)) if blocks[1:] else [objective], unit)
     if rows > 4 * _SAMPLE_ROWS and not whole and not near and stopping.max_iter >= 100:

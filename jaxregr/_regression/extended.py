@@ -2,26 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from .._core.arrays import Array
 from .._core.expression import Expr, evaluate
 from .._core.operators import ADD, CONSTANT, MUL, POW, SUB, Operator
 
 
 class Extended(NamedTuple):
-    high: Any
-    low: Any = 0.0
+    high: Array
+    low: Array = 0.0
 
-    def at(self, index: Any) -> "Extended":
+    def at(self, index: Array) -> "Extended":
         return Extended(self.high[index], self.low[index] if np.ndim(self.low) else self.low)
 
     def negated(self) -> "Extended":
         return Extended(-self.high, -self.low)
 
 
-def _exact_sum(a: Any, b: Any) -> Extended:
+def _exact_sum(a: Array, b: Array) -> Extended:
     total = a + b
     part = total - a
     return Extended(total, (a - (total - part)) + (b - part))
@@ -33,7 +34,7 @@ def add(a: Extended, b: Extended) -> Extended:
 
 
 def multiply(a: Extended, b: Extended) -> Extended:
-    def halves(value: Any) -> tuple[Any, Any]:
+    def halves(value: Array) -> tuple[Array, Array]:
         shifted = value * (2.0**27 + 1)
         top = shifted - (shifted - value)
         return top, value - top

@@ -7,9 +7,10 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.checks import numbers, require_count, require_finite
-from .._core.data import Dataset, prepare
+from .._core.data import Dataset, Inputs, prepare
 from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable
 from .._core.operators import MUL, POW, SUB
 from .._core.parser import parse, unused_by
@@ -25,7 +26,13 @@ _ONE = constant(1)
 
 
 def fit_linear(
-    X: Any, y: Any, intercept: bool = True, *, sigma: Any = None, weights: Any = None, dropna: bool = False
+    X: Inputs,
+    y: ArrayLike,
+    intercept: bool = True,
+    *,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dropna: bool = False,
 ) -> Any:
     """Fit y = intercept + Σ bⱼ·xⱼ. Returns a `Model`, or a list of them if y has several columns.
 
@@ -43,7 +50,13 @@ def fit_linear(
 
 
 def fit_basis(
-    basis: Sequence[str | Callable], X: Any, y: Any, *, sigma: Any = None, weights: Any = None, dropna: bool = False
+    basis: Sequence[str | Callable],
+    X: Inputs,
+    y: ArrayLike,
+    *,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dropna: bool = False,
 ) -> Any:
     """Fit y = Σ bⱼ·gⱼ(X), where each g is a formula with no parameters or a JAX function of X.
 
@@ -63,7 +76,15 @@ def fit_basis(
     return _models(terms, _numbered(len(terms)), _fits(terms, labels, responses), responses)
 
 
-def fit_polynomial(x: Any, y: Any, degree: int, *, sigma: Any = None, weights: Any = None, dropna: bool = False) -> Any:
+def fit_polynomial(
+    x: Inputs,
+    y: ArrayLike,
+    degree: int,
+    *,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    dropna: bool = False,
+) -> Any:
     """Fit y = b0 + b1·x + … ; `params` go by ascending powers.
 
     Where those powers would cancel, as for timestamps, `formula` and `predict` use powers of x − centre.
@@ -120,7 +141,12 @@ def _polynomial(plain: list[Expr], centred: list[Expr], centre: float, fit: Line
 
 
 def _responses(
-    X: Any, y: Any, sigma: Any, weights: Any, dropna: bool, ignorable: Callable[[str], bool] = lambda name: False
+    X: Inputs,
+    y: ArrayLike,
+    sigma: Any,
+    weights: Any,
+    dropna: bool,
+    ignorable: Callable[[str], bool] = lambda name: False,
 ) -> list[Dataset]:
     several = np.ndim(y) == 2 and np.shape(y)[1] > 1
     table = numbers(y, "y") if several else None

@@ -5,15 +5,16 @@ from functools import partial
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
-from .._core.data import Dataset, prepare
+from .._core.data import Dataset, Inputs, prepare
 from .._core.expression import evaluate, parameters, with_values
 from .._core.parser import unused_by
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
 from .._fitting.engine import Effort, Fitter, best_per_owner, drawn_jobs
-from .._fitting.first_order import FIRST_ORDER_ITERATIONS, GAUSS_NEWTON, resolve_optimizers
+from .._fitting.first_order import FIRST_ORDER_ITERATIONS, GAUSS_NEWTON, Optimizer, resolve_optimizers
 from .._fitting.kernel import Jobs
 from .._fitting.solution import Solution, Status
 from .._fitting.user_loss import LossFunction
@@ -64,17 +65,17 @@ class Fits(Sequence[Model]):
 
 def fit_many(
     formulas: Iterable[str | Tree],
-    X: Any,
-    y: Any,
+    X: Inputs,
+    y: ArrayLike,
     start: Sequence[Mapping[str, Any] | None] | None = None,
     max_iter: int | None = None,
     *,
-    sigma: Any = None,
-    weights: Any = None,
-    trials: Any = None,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     n_starts: int = 16,
     loss: str | LossFunction = "squared",
-    optimizer: Any = "gauss-newton",
+    optimizer: Optimizer = "gauss-newton",
     seed: int = 0,
     dropna: bool = False,
 ) -> Fits:

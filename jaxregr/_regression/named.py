@@ -6,10 +6,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.arrays import usual_promotion
 from .._core.checks import numbers, require_count, require_finite
-from .._core.data import Dataset, prepare
+from .._core.data import Dataset, Inputs, prepare
 from .._core.expression import (
     Expr,
     evaluate,
@@ -24,7 +25,7 @@ from .._core.parser import parse, unused_by
 from .._core.staging import stage
 from .._core.trees import Tree
 from .._fitting.engine import MAX_PARAMS
-from .._fitting.first_order import resolve_optimizers
+from .._fitting.first_order import Optimizer, resolve_optimizers
 from .._fitting.solution import Solution, Status
 from .._fitting.user_loss import LossFunction
 from .._models.model import Model
@@ -42,17 +43,17 @@ def written_out(formula: str | Tree, names: list[str]) -> Expr:
 
 def fit(
     formula: str | Tree | Callable[[Any, Any], Any],
-    X: Any,
-    y: Any,
+    X: Inputs,
+    y: ArrayLike,
     start: Mapping[str, float] | Sequence[float] | None = None,
     *,
-    sigma: Any = None,
-    weights: Any = None,
-    trials: Any = None,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] = (),
     loss: str | LossFunction = "squared",
-    optimizer: Any = "gauss-newton",
+    optimizer: Optimizer = "gauss-newton",
     max_iter: int | None = None,
     seed: int = 0,
     dropna: bool = False,

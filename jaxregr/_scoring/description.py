@@ -83,7 +83,7 @@ def _totals(expr: Expr, objective: Objective, points: np.ndarray) -> np.ndarray:
 def _precisions(expr: Expr, objective: Objective, total: float, sample: int) -> np.ndarray:
     """|θ_i|·√I_ii, with the observed information from second differences with steps that change χ² by about a tenth."""
     values, variance = np.array([node.value for node in parameters(expr)]), objective.variance(total)
-    if (rows := len(objective.data)) > sample and np.ndim(objective.data.sigma) < 2:
+    if (rows := len(objective.data)) > sample and not objective.data.is_correlated:
         objective = objective.on_rows(np.random.default_rng(0).integers(rows, size=sample))
         total = float(objective.total(evaluate(expr, objective.data.columns)))
         variance *= sample / rows

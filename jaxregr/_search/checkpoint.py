@@ -13,7 +13,7 @@ import numpy as np
 from .._core.expression import Expr, custom_operators, evaluate, parameter
 from .._core.operators import BUILT_IN
 from .._core.trees import Tree
-from .._io.documents import read_document, write_document
+from .._io.documents import Record, read_document, unstrict, write_document
 from .archive import Candidate
 from .driver import Driver
 from .identity import Request, behaves_alike, behaviour, fingerprint, fingerprint_of_format_1
@@ -45,7 +45,7 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise ValueError(f"the checkpoint {path} is damaged ({type(error).__name__}: {error})") from None
 
-    def _check(self, document: dict[str, Any], request: Request) -> None:
+    def _check(self, document: Record, request: Request) -> None:
         problem, old = self._driver.problem, document["version"] == 1
         identity = fingerprint_of_format_1(problem, request) if old else self._identity
         if document.get("kind") != "checkpoint" or document.get("identity") != identity:
@@ -80,7 +80,7 @@ class Checkpoint:
             self._warned = True
 
 
-def _of_candidate(candidate: Candidate) -> dict[str, Any]:
+def _of_candidate(candidate: Candidate) -> Record:
     def of_expr(expr: Expr) -> list[Any]:
         return [expr.op.name, list(map(of_expr, expr.args)), expr.value, expr.name, bool(expr.op.custom)]
 
@@ -106,23 +106,22 @@ class _Reader:
             name, tuple(self.tree(*child) for child in children), self._primitives[name] if is_primitive else None
         )
 
-    def model(self, saved: dict[str, Any]) -> tuple[Expr, Tree | None]:
+    def model(self, saved: Record) -> tuple[Expr, Tree | None]:
         expr, tree, problem = self.expr(*saved["expr"]), saved["tree"] and self.tree(*saved["tree"]), self._problem
         if problem.complexity and problem.complexity(problem.language.inner(expr), tree) != saved["complexity"]:
             raise _ForeignError("the complexity now computes something else")
         return expr, tree
 
 
-def _restore(document: dict[str, Any], driver: Driver) -> None:
+def _restore(document: Record, driver: Driver) -> None:
     driver.restore(document)
     reader = _Reader(driver.problem)
     for key, saved in document["archive"].items():
         expr, tree = reader.model(saved)
-        numbers = {name: float(value) for name, value in saved.items() if isinstance(value, str)}
-        driver.archive.by_key[key] = Candidate(**saved | numbers | {"expr": expr, "tree": tree})
+        driver.archive.by_key[key] = Candidate(**unstrict(saved) | {"expr": expr, "tree": tree})
 
 
-def _restore_format_1(document: dict[str, Any], driver: Driver) -> None:
+def _restore_format_1(document: Record, driver: Driver) -> None:
     """Its models are scored afresh, and its term search begins again."""
     problem, reader, (steps, swept, *_) = driver.problem, _Reader(driver.problem), document["counters"]
     working = problem.noise.objective(problem.data).on_rows(problem.sample_rows)

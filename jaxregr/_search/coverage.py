@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._io.documents import Record
 from .._models.tables import Table
 
 
@@ -32,7 +33,7 @@ class Coverage:
         return next((record.size - 1 for record in self.sizes if not record.complete), len(self.sizes))
 
     @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Coverage":
+    def from_record(cls, record: Record) -> "Coverage":
         return cls([SizeCoverage(**size) for size in record["sizes"]], record["beyond"])
 
     def record(self, generated: Sequence[int], fitted: np.ndarray, last: bool) -> None:

@@ -11,11 +11,12 @@ from .._core.expression import evaluate, parameter
 from .._core.printer import to_text
 from .._core.programs import encode
 from .._fitting.engine import Effort
+from .._io.documents import Record, unstrict
 from .._io.scores import AddScores
 from .archive import Archive, Candidate
 from .pipeline import Hosts, screened_ahead
 from .problem import Problem
-from .proposers.base import Proposer, State
+from .proposers.base import Proposer
 from .proposers.corrections import Corrections
 from .proposers.growth import Growth
 from .proposers.simplest import admit_simplest
@@ -60,7 +61,7 @@ class Driver:
     def work(self) -> int:
         return int(self.problem.meter.work / WORK_PER_UNIT)
 
-    def state(self) -> State:
+    def state(self) -> Record:
         """All but the archive's members."""
         return {
             "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
@@ -71,17 +72,14 @@ class Driver:
             "proposers": {name: proposer.state() for name, proposer in self.proposers.items()},
         }
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: Record) -> None:
         sigma, known = state["weights"]
         if sigma is not None:
             self.archive = Archive(replace(self.problem, screening_sigma=np.array(sigma, float), sigma_is_known=known))
             self._begin_proposers()
         self.steps, self.archive.admitted, self.archive.trimmed_size = state["counters"]
         self.problem.meter.work, self.spent = state["work"], state["spent"]
-        saved = state["reweighting"].items()
-        self.reweighting = Reweighting(
-            **{name: float(value) if isinstance(value, str) else value for name, value in saved}
-        )
+        self.reweighting = Reweighting(**unstrict(state["reweighting"]))
         for name, proposer in self.proposers.items():
             proposer.restore(state["proposers"][name])
 

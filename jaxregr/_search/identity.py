@@ -51,7 +51,7 @@ def fingerprint(problem: Problem, request: Request) -> str:
         str(problem.data.relative),
     ]
     names = [option if isinstance(option, str) else None for option in options]
-    return _digest(problem, primitives, names, problem.outer and "outer")
+    return _digest(problem, primitives, names, "outer" if problem.outer else None)
 
 
 def behaviour(problem: Problem) -> np.ndarray:
@@ -124,7 +124,7 @@ def fingerprint_of_format_1(problem: Problem, request: Request) -> str:
     loss = "squared" if request.loss == "auto" else request.loss  # each was its release's default
     known = (loss, *_LOSSES_OF_FORMAT_1.get(loss, ())) if isinstance(loss, str) else name(loss)
     primitives = [(primitive.name, skeleton(written(primitive)), primitive.cost) for primitive in problem.primitives]
-    outer = problem.outer and skeleton(
-        written(problem.outer.origin) if problem.outer.origin else problem.outer.template
-    )
+    outer = None
+    if problem.outer:
+        outer = skeleton(written(problem.outer.origin) if problem.outer.origin else problem.outer.template)
     return _digest(problem, primitives, [known, *map(name, [request.complexity, *problem.optimizers])], outer)

@@ -1,11 +1,11 @@
 """`dry_run`: the size and duration of an exhaustive search, before any fitting."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._core.checks import require_count
-from .._core.data import prepare
+from .._core.data import Inputs, prepare
 from .._core.primitives import PrimitiveSet, has_free_constant, resolve_primitives
 from .._fitting.placement import usable_cores
 from .._generation.enumeration import enumeration_of, extrapolated, require_practical, tree_counts
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
         return f"{self.trees:,} trees, about {self.distinct:,} of them distinct: about {self.seconds:,.0f} s on the CPU"
 
 
-def dry_run(X: Any, primitives: PrimitiveSet = "parametric", max_size: int | None = None) -> Plan:
+def dry_run(X: Inputs, primitives: PrimitiveSet = "parametric", max_size: int | None = None) -> Plan:
     """What `search(X, y, primitives, max_size)` would take. Trees are screened on few rows, so only X's width counts.
 
     >>> dry_run([1, 2, 3], "arithmetic", 5).trees

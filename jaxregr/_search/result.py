@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import require_count
-from .._io.documents import write_document
+from .._io.documents import Record, write_document
 from .._models import plots, records
 from .._models.model import Model
 from .._models.tables import Table, short_formula
@@ -55,7 +55,7 @@ class SearchResult:
     def _table(self) -> Table:
         models = sorted(dict.fromkeys([*self.front, self.best]), key=lambda model: (model.complexity, model.loss))
 
-        def row(model: Model) -> dict[str, Any]:
+        def row(model: Model) -> Record:
             parts = {name: round(value, 2) for name, value in model.score_parts.items()}
             return (
                 {"best": "*" if model is self.best else "", "complexity": model.complexity, "sse": model.sse}

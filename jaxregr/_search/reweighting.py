@@ -107,7 +107,7 @@ class Reweighting:
         """The problem under new weights, if they differ; and whether the proposers should begin again."""
         problem, leader, chosen = archive.problem, archive.leader, contenders(archive)
         self.lineage = leader.lineage
-        data, settings, old = problem.sample, problem.settings.noise, _sigma_of(problem)
+        data, settings, old = problem.sample, problem.settings.noise, sigma_in_use(problem)
         problem.meter.work += problem.settings.costs.inference * len(chosen)
         if (found := best_explanation(problem, chosen, data)) is None:
             return problem, False
@@ -134,11 +134,11 @@ def without_isolated_rows(problem: Problem) -> Problem:
     resists &= not isinstance(noise, Discrete)
     if not resists or not (isolated := inference.isolated_rows(problem.sample)).any():
         return problem
-    sigma, known = np.where(isolated, np.inf, _sigma_of(problem)), problem.working.data.noise_is_known
+    sigma, known = np.where(isolated, np.inf, sigma_in_use(problem)), problem.working.data.noise_is_known
     return replace(problem, screening_sigma=sigma, sigma_is_known=known)
 
 
-def _sigma_of(problem: Problem) -> np.ndarray:
+def sigma_in_use(problem: Problem) -> np.ndarray:
     return 1 / problem.working.weights if problem.screening_sigma is None else problem.screening_sigma
 
 

@@ -6,16 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.checks import require_between, require_count
-from .._core.data import Dataset, prepare
-from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, resolve_primitives
+from .._core.data import Dataset, Inputs, prepare
+from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree, resolve_complexity
-from .._fitting.engine import Meter
-from .._fitting.first_order import GAUSS_NEWTON, resolve_optimizers
+from .._fitting.first_order import Optimizer, resolve_optimizers
 from .._fitting.user_loss import LossFunction
 from .._generation.enumeration import require_practical
 from .._io.scores import score_file
@@ -28,6 +27,7 @@ from .driver import Driver
 from .finals import seconds_for_finals
 from .identity import Request, fingerprint
 from .outer import Outer
+from .pilot import with_noise_from_a_pilot
 from .pipeline import Hosts
 from .problem import Problem
 from .progress import Progress
@@ -39,19 +39,19 @@ MAX_VARIABLES = 100
 
 
 def search(
-    X: Any,
-    y: Any,
+    X: Inputs,
+    y: ArrayLike,
     primitives: PrimitiveSet = "parametric",
     max_size: int | None = None,
     time_limit: float | None = None,
     outer: str | Primitive | None = None,
     seed: int = 0,
     *,
-    sigma: Any = None,
-    weights: Any = None,
-    trials: Any = None,
+    sigma: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    trials: ArrayLike | None = None,
     loss: str | LossFunction | None = None,
-    optimizer: Any = "gauss-newton",
+    optimizer: Optimizer = "gauss-newton",
     criterion: str | None = None,
     complexity: str | Callable[[Tree], float] = "nodes",
     require: Sequence[str] = (),
@@ -110,7 +110,7 @@ def search(
         settings=exhaustive(chosen) if max_size else budgeted(chosen, n_variables, outer is not None, proportions),
     )
     if max_size and loss in (AUTO, "student"):
-        problem = _with_noise_from_a_pilot(problem, lambda: began + seconds / 4 - time.monotonic())
+        problem = with_noise_from_a_pilot(problem, lambda: began + seconds / 4 - time.monotonic())
     request = Request(loss, complexity)
     hosts = Hosts.agreeing_on(fingerprint(problem, request)) if distributed else Hosts()
     with ExitStack() as stack:
@@ -141,7 +141,8 @@ def _at_a_usual_size(data: Dataset) -> tuple[Dataset, float]:
     if size == 0 or 1e-120 < size < 1e120:
         return data, 1.0
     unit = 10.0 ** math.floor(math.log10(size))
-    return replace(data, y=data.y / unit, sigma=data.sigma / unit if data.noise_is_known else data.sigma), unit
+    sigma = data.sigma if data.sigma is None or data.relative else data.sigma / unit
+    return replace(data, y=data.y / unit, sigma=sigma), unit
 
 
 def _hold_out(whole: Dataset, seed: int) -> tuple[Dataset, Dataset]:
@@ -149,18 +150,3 @@ def _hold_out(whole: Dataset, seed: int) -> tuple[Dataset, Dataset]:
         raise ValueError(f"criterion='holdout' needs at least 8 rows, not {len(whole)}")
     held, kept = np.split(np.random.default_rng(seed).permutation(len(whole)), [len(whole) // 4])
     return whole.rows(np.sort(kept)), whole.rows(np.sort(held))
-
-
-def _with_noise_from_a_pilot(problem: Problem, time_left: Callable[[], float]) -> Problem:
-    """An exhaustive search cannot change its weights on the way, so a short default search finds them first."""
-    settings = budgeted(PARAMETRIC, len(problem.variables), has_outer=False)
-    options = {"primitives": PARAMETRIC, "outer": None, "complexity": None, "criterion": SCORE, "max_size": None}
-    plain = replace(
-        problem, **options, constraints=Constraints(), optimizers=[GAUSS_NEWTON], settings=settings, meter=Meter()
-    )
-    pilot = Driver(plain, Hosts())
-    if pilot.run(settings.noise.pilot_budget, time_left, []) == "interrupted":
-        raise KeyboardInterrupt
-    found, _ = pilot.reweighting.revised(pilot.archive, pilot.work)
-    sigma = 1 / found.working.weights if found.screening_sigma is None else found.screening_sigma
-    return replace(problem, screening_sigma=sigma, sigma_is_known=found.working.data.noise_is_known)

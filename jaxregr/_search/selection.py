@@ -223,16 +223,18 @@ def _stand_in(reference: Explained, data: Dataset) -> Objective:
 
 def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) -> list[_Finalist]:
     """Of models that predict the same, only one. Best first."""
-    data, kept, floor = working.data, list[tuple[_Finalist, np.ndarray]](), Objective(working.data).floor
+    data, kept, floor = working.data, list[tuple[_Finalist, np.ndarray, str]](), Objective(working.data).floor
     for new in finalists:
-        own = data.residuals(evaluate(new.expr, data.columns))
+        own, form = data.residuals(evaluate(new.expr, data.columns)), skeleton(new.expr)
         tolerance = (_SAME_CURVE / len(data) if by_score else 1e-8) * (own @ own) + 4 * floor
-        twin = next((i for i, (_, old) in enumerate(kept) if np.sum((old - own) ** 2) <= tolerance), None)
+        # Two rough fits of one formula differ by more.
+        reaches = (tolerance * (1e3 if by_score and old_form == form else 1) for *_, old_form in kept)
+        twin = next((i for i, reach in enumerate(reaches) if np.sum((kept[i][1] - own) ** 2) <= reach), None)
         if twin is None:
-            kept.append((new, own))
+            kept.append((new, own, form))
         elif new.origin.complexity < (old := kept[twin][0]).origin.complexity:
             # The front must show the simplest way to write it, but not at the cost of a leading score.
             leads = twin == 0 or (by_score and old.score < kept[0][0].score + _LEADING)
             if not leads or (by_score and new.score < old.score + _SAME_SCORE):
-                kept = [*kept[:twin], *kept[twin + 1 :], (new, own)]
-    return sorted((finalist for finalist, _ in kept), key=_order)
+                kept = [*kept[:twin], *kept[twin + 1 :], (new, own, form)]
+    return sorted((finalist for finalist, *_ in kept), key=_order)

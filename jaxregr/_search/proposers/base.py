@@ -1,13 +1,11 @@
 """What the driver asks of a proposer."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
+from ..._io.documents import Record
 from ..archive import Archive, Candidate
 from ..problem import Problem
 from ..race import Proposal
-
-State = dict[str, Any]  # of JSON values
 
 
 class Proposer(ABC):
@@ -19,11 +17,11 @@ class Proposer(ABC):
         """The next candidates, or None if there are none for now."""
 
     @abstractmethod
-    def state(self) -> State:
+    def state(self) -> Record:
         """All that a new proposer needs to go on from here."""
 
     @abstractmethod
-    def restore(self, state: State) -> None: ...
+    def restore(self, state: Record) -> None: ...
 
 
 class FromParents(Proposer):
@@ -39,8 +37,8 @@ class FromParents(Proposer):
     def use(self, candidate: Candidate) -> None:
         self._parents.add(candidate.lineage)
 
-    def state(self) -> State:
+    def state(self) -> Record:
         return {"parents": sorted(self._parents)}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: Record) -> None:
         self._parents = set(state["parents"])

@@ -5,11 +5,12 @@ from collections import Counter
 
 import numpy as np
 
+from ..._io.documents import Record
 from ..archive import Archive, Candidate
 from ..problem import Problem
 from ..race import Proposal, propose
 from ..settings import MAX_NODES
-from .base import FromParents, State
+from .base import FromParents
 from .condensing import CondensedRows
 from .moves import Moves
 
@@ -45,10 +46,10 @@ class Growth(FromParents):
             depth=self._settings.depth,
         )
 
-    def state(self) -> State:
+    def state(self) -> Record:
         return super().state() | {"visits": list(self.visits.items())}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: Record) -> None:
         super().restore(state)
         self.visits = Counter(dict(state["visits"]))
 

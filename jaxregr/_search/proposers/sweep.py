@@ -15,13 +15,14 @@ from ..._fitting.engine import BLOCK, Effort, Fitter, Meter, suits_float32
 from ..._fitting.placement import has_accelerator
 from ..._generation.enumeration import enumeration_of, practical_size, tree_counts
 from ..._generation.forest import ARGUMENT
+from ..._io.documents import Record
 from ..._io.scores import AddScores
 from ..archive import Archive
 from ..coverage import Coverage
 from ..problem import Problem
 from ..race import Proposal, Screening, Standing
 from ..settings import SweepSettings
-from .base import Proposer, State
+from .base import Proposer
 from .inheritance import SubtreeFits
 
 
@@ -70,11 +71,11 @@ class Sweep(Proposer):
     def propose(self, archive: Archive) -> Proposal | None:
         return next(self._proposals, None)
 
-    def state(self) -> State:
+    def state(self) -> Record:
         subtrees = [[rows.tolist(), weights.tolist()] for rows, weights in self.subtrees.by_size.values()]
         return {"finished": self.finished, "coverage": asdict(self.coverage), "subtrees": subtrees}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: Record) -> None:
         self.finished, self.coverage = state["finished"], Coverage.from_record(state["coverage"])
         for rows, weights in state["subtrees"]:
             self.subtrees.record(np.array(rows), np.array(weights, float))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..._io.documents import Record
 from ..._terms import transforms
 from ..._terms.dictionary import Step
 from ..._terms.forms import Forms
@@ -14,7 +15,7 @@ from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
 from ..problem import Problem
 from ..race import Proposal, propose
-from .base import Proposer, State
+from .base import Proposer
 
 Stage = Iterator[Step]  # one kind of law on one dictionary, which does nothing until it is iterated
 
@@ -32,10 +33,10 @@ class TermSearch(Proposer):
                 return propose(self.problem, formulas, n_starts=1)
         return None
 
-    def state(self) -> State:
+    def state(self) -> Record:
         return {"stage": self._stage, "step": self._step}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: Record) -> None:
         self._stage, self._step = state["stage"], state["step"]
 
     def _remaining_steps(self) -> Iterator[Step]:
