@@ -108,9 +108,8 @@ def main():
         held.append(ours[name]["held_out"] / theirs[name]["held_out"])
         print(f"{name:32}", *(f"{ratio:8.3f}" for ratio in [*cells[-1], held[-1]]))
     print(f"cells within 1%: {np.sum(np.array(cells) <= 1.01)} of {np.size(cells)}")
-    print(
-        f"held-out error over Operon's: median {np.median(held):.2f}, geometric mean {np.exp(np.mean(np.log(held))):.2f}"
-    )
+    mean = np.exp(np.mean(np.log(held)))
+    print(f"held-out error over Operon's: median {np.median(held):.2f}, geometric mean {mean:.2f}")
 
 
 if __name__ == "__main__":

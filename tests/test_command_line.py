@@ -151,3 +151,15 @@ def test_a_missing_file_has_no_traceback(tmp_path, monkeypatch):
         [sys.executable, "-m", "jaxregr", "search", "absent.csv", "--target", "y"], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (1, "jaxregr: error: absent.csv: No such file or directory\n")
+
+
+def test_trials_weights_and_the_noise_in_the_report(run):
+    rows = "dose,dead,n,use,day\n" + "".join(f"{x},{x / 10},10,{int(x < 9)},2024-01-0{x}\n" for x in range(1, 10))
+    options = "--target", "dead", "--trials", "n", "--weights", "use", "--formula", "a*dose", "--json"
+    status, out, err = run("fit", rows.replace("0.9,", "0.0,"), *options)
+    assert status == 0, err
+    report = json.loads(out)
+    assert (report["best"]["params"], report["noise"]) == (
+        {"a": pytest.approx(0.1)},
+        "successes among trials, with binomial noise",
+    )

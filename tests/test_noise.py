@@ -147,7 +147,7 @@ def test_intervals_cover_what_they_claim(kind, rng):
         (low, high), (lower, upper), new = model.param_intervals(), model.prediction_interval(X), draw(rng, MEAN)
         of_params.append((low < [10, 1]) & (high > [10, 1]))
         of_rows.append((lower <= new) & (new <= upper))
-    # benchmarks/coverage.py has enough draws to hold the parameters to the narrower range too.
+    # benchmarks/intervals.py has enough draws to hold the parameters to the narrower range too.
     assert np.mean(of_params) > 0.86
     assert 0.92 < np.mean(of_rows) < 0.98
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -6,15 +8,18 @@ from jaxregr._core.data import prepare
 from jaxregr._core.expression import constant, evaluate, with_values, without_names
 from jaxregr._core.parser import parse
 from jaxregr._core.primitives import PARAMETRIC
+from jaxregr._core.printer import to_text
 from jaxregr._generation.enumeration import enumeration_of
 from jaxregr._noise.base import Gaussian
-from jaxregr._noise.objective import Objective
 from jaxregr._search.archive import Archive
 from jaxregr._search.constraints import Constraints
 from jaxregr._search.problem import Problem
 from jaxregr._search.proposers.corrections import Corrections
+from jaxregr._search.proposers.growth import Growth
 from jaxregr._search.proposers.inheritance import SubtreeFits
 from jaxregr._search.proposers.sweep import Sweep
+from jaxregr._search.proposers.terms import TermSearch
+from jaxregr._search.proposers.tidying import Tidying
 from jaxregr._search.race import Race
 from jaxregr._search.settings import budgeted
 from jaxregr._search.skyline import Entries, skyline
@@ -24,18 +29,9 @@ X = np.linspace(0.5, 9, 120)
 
 def problem_of(columns, y):
     data = prepare(columns, y)
+    settings = budgeted(PARAMETRIC, 1, has_outer=False)
     return Problem(
-        data,
-        Gaussian(),
-        Objective(data),
-        PARAMETRIC,
-        None,
-        None,
-        Constraints.of(data, (), (), None),
-        ["gauss-newton"],
-        None,
-        0,
-        budgeted(PARAMETRIC, 1, False),
+        data, Gaussian(), False, PARAMETRIC, None, None, "score", Constraints(), ["gauss-newton"], None, 0, settings
     )
 
 
@@ -110,3 +106,62 @@ def test_a_constant_is_not_corrected():
     archive = Archive(problem := problem_of(X, np.sin(X) + 1.6))
     archive.admit(constant(np.pi / 2), 0)
     assert Corrections(problem).propose(archive) is None
+
+
+def archive_with(formula, start, columns, y):
+    archive = Archive(problem := problem_of(columns, y))
+    fitted = jr.fit(formula, columns, y, start)
+    archive.admit(without_names(with_values(parse(formula, problem.data.names), fitted.params)), 0)
+    return archive
+
+
+def run_once(proposer, archive):
+    proposal = proposer.propose(archive)
+    if proposal is not None:
+        race = Race(archive.problem, proposal, 0)
+        race.screen()
+        race.finish(archive)
+    return proposal
+
+
+@pytest.mark.parametrize(
+    ("parent", "start", "law"),
+    [
+        ("a*x", [1], "2.2*x/(0.37*x + 1)"),
+        ("a*exp(b*x)", [3, -0.3], "3.1*exp(-0.31*x**0.6)"),
+        ("a*x + b", [1, 0], "0.7*x + 1.9*sin(3.3*x + 0.4) + 1.3"),
+    ],
+)
+def test_one_step_of_growth_reaches_a_neighbouring_law(parent, start, law):
+    archive = archive_with(parent, start, X, evaluate(parse(law, ["x"]), X[None]))
+    run_once(Growth(archive.problem), archive)
+    assert archive.leader.loss < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("parent", "start", "law", "tidy"),
+    [
+        ("a*x**b + c", [2, 1.4, 0], "2.3*x**1.5", "2.3*x**1.5"),
+        ("a - b*exp(c*x)", [3, 3, -1], "3.7*(1 - exp(-0.61*x))", "3.7*(1 - exp(-0.61*x))"),
+        ("a/(1/x + b)", [3, 1], "4.7*x/(x + 1.37)", "4.7*x/(x + 1.37)"),
+        ("a*x + b*sin(c*x) + d*x**2", [1, 1, 2, 0], "1.3*x + 0.7*sin(2.1*x)", "0.7*sin(2.1*x) + 1.3*x"),
+    ],
+)
+def test_tidying_reaches_the_form_that_a_person_would_write(parent, start, law, tidy, rng):
+    archive = archive_with(parent, start, X, evaluate(parse(law, ["x"]), X[None]) + 1e-5 * rng.normal(size=len(X)))
+    tidying = Tidying(archive.problem)
+    while run_once(tidying, archive):
+        pass
+    assert to_text(archive.leader.expr, 3) == tidy
+
+
+@pytest.mark.parametrize("kind", [Growth, Corrections, Tidying, TermSearch, Sweep])
+def test_a_proposer_goes_on_from_its_saved_state(kind):
+    archive = archive_with("a*exp(b*x)", [3, -0.3], X, np.sin(X) / X)
+    first, second = kind(archive.problem), kind(archive.problem)
+    for _ in range(3):
+        run_once(first, archive)
+    second.restore(json.loads(json.dumps(first.state())))
+    expected, found = first.propose(archive).programs, second.propose(archive).programs
+    for own, other in zip(expected[1:], found[1:], strict=True):
+        np.testing.assert_array_equal(own, other)

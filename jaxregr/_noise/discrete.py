@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.data import Dataset
 from .._fitting.losses import BinomialDeviance, Loss, PoissonDeviance
-from .base import TOLERANCE, Forecast, Information, Interval, Noise, positive_band
+from .base import TOLERANCE, Forecast, Information, Interval, Noise, positive_band, unbiased
 from .objective import Objective
 
 _USUAL_DEVIANCE = 9  # of a row that is three standard deviations out
@@ -44,7 +44,7 @@ class Discrete(Noise):
         return int(self.dispersion > 0)
 
     def is_known(self, data: Dataset) -> bool:
-        return True
+        return not self.dispersion
 
     def _trials(self, data: Dataset) -> np.ndarray:
         return np.ones(len(data)) if data.trials is None else data.trials
@@ -74,7 +74,8 @@ class Discrete(Noise):
         return best
 
     def information(self, data: Dataset, prediction: np.ndarray, rank: int) -> Information:
-        return Information(data.with_noise(super().screening_sigma(data, prediction), known=True))
+        rows = data.with_noise(super().screening_sigma(data, prediction), known=True)
+        return Information(rows, unbiased(len(data), rank) if self.dispersion else 1.0)
 
     def _tempered_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         """A rare outcome would cost far more in squares than in deviance, and so would draw spikes."""

@@ -8,9 +8,10 @@ from .._core.expression import Expr, columns_used, evaluate
 from .domain import Domain
 
 POLE_NATS = 25.0  # no swing costs more, so data that plainly show a pole can have one
-_TURN_NATS = 5.0  # for the first maximum or minimum; further ones cost less and less
-_SWING_NATS, _SMALL_SWING = 2.0, 0.05  # for each factor of e in a swing's square, as a share of y's range
-_MARGIN = 0.15  # of y's range, by which noise may well leave the extreme rows short of the curve
+_TURN_NATS = 5.0  # for having a maximum or minimum at all
+_UNSEEN_TURN_NATS = 2.0  # for each that falls between rows which do not show it
+_MARGIN = 0.15  # of y's range, by which noise or a gap may well leave the rows short of the curve
+_SWING_NATS, _SWING_UNIT = 4.0, 0.05  # for each factor of e in a swing beyond that, in this share of the range
 _OUTSIDE_NATS = 20.0  # for leaving the values that y can have, beside a nat for each row's share of the range
 _LINES, _STEPS = 6, 33  # along each variable, where there are several
 
@@ -25,51 +26,48 @@ def bounds_of(y: np.ndarray) -> tuple[float, float]:
 class Shape:
     def __init__(self, domain: Domain) -> None:
         data = domain.data
-        self._domain, self._rows, self._bounds = domain, len(data), bounds_of(data.y)
+        self._domain, self._bounds, self._single = domain, bounds_of(data.y), len(data.columns) == 1
         self._tolerance = float(np.median(data.rounding))
-        if len(data.columns) == 1:
-            self._on_row = np.isin(domain.points[0], data.columns[0])
-        else:
-            anchors = data.columns[:, np.random.default_rng(0).integers(len(data), size=_LINES)]
-            self._anchors, self._steps = anchors, np.quantile(data.columns, np.linspace(0, 1, _STEPS), axis=1).T
+        self._on_rows = (
+            np.flatnonzero(np.isin(domain.points[0], data.columns[0])) if self._single else np.arange(len(data))
+        )
+        self._anchors = data.columns[:, np.random.default_rng(0).integers(len(data), size=_LINES)]
+        self._steps = np.quantile(data.columns, np.linspace(0, 1, _STEPS), axis=1).T
 
+    @np.errstate(all="ignore")
     def nats(self, expr: Expr) -> float:
         values = evaluate(expr, self._domain.points)
         if not np.isfinite(values).all():
-            return POLE_NATS + _OUTSIDE_NATS * self._is_bounded
-        outside = np.mean((values < self._bounds[0] - self._tolerance) | (values > self._bounds[1] + self._tolerance))
-        swing = _SWING_NATS * 2 * math.log(math.hypot(1, self._swing(values) / (_SMALL_SWING * self._domain.spread)))
-        return (
-            (POLE_NATS if self._domain.has_pole(expr) else min(swing, POLE_NATS))
-            + _TURN_NATS * math.log2(1 + self._turns(expr, values))
-            + float(_OUTSIDE_NATS + outside * self._rows if outside else 0)
-        )
+            return POLE_NATS + _OUTSIDE_NATS
+        return self._turns(expr, values) + self._swings(expr, values) + self._outside(values)
 
-    @property
-    def _is_bounded(self) -> bool:
-        return bool(np.isfinite(self._bounds).any())
+    def _outside(self, values: np.ndarray) -> float:
+        share = np.mean((values < self._bounds[0] - self._tolerance) | (values > self._bounds[1] + self._tolerance))
+        return float(_OUTSIDE_NATS + share * len(self._domain.data)) if share else 0.0
 
-    def _swing(self, values: np.ndarray) -> float:
-        """How much further the curve travels between the rows than it must, and well beyond any y."""
-        y, margin = self._domain.data.y, _MARGIN * self._domain.spread
-        beyond = max(values.max() - y.max() - margin, 0) + max(y.min() - margin - values.min(), 0)
-        if len(self._domain.points) == 1:
-            return float(beyond + np.abs(np.diff(values)).sum() - np.abs(np.diff(values[self._on_row])).sum())
-        on_rows = values[: self._rows]
-        return float(max(beyond, np.ptp(values) - np.ptp(on_rows)))
+    def _swings(self, expr: Expr, values: np.ndarray) -> float:
+        """By how far the curve goes beyond the rows on either side, or beyond any y."""
+        y, spread, on_rows = self._domain.data.y, self._domain.spread, values[self._on_rows]
+        excesses = [values.max() - y.max(), y.min() - values.min()]
+        excesses += [values.max() - on_rows.max(), on_rows.min() - values.min()]
+        unseen = 0
+        if self._single and len(on_rows) > 1:
+            for sign in (1, -1):
+                ends = np.maximum(sign * on_rows[:-1], sign * on_rows[1:])
+                excesses.append(np.max(np.maximum.reduceat(sign * values, self._on_rows)[:-1] - ends))
+            unseen = max(self._reversals(values) - self._reversals(on_rows), 0)
+        swing = _SWING_NATS * math.log(math.hypot(1, max(max(excesses) / spread - _MARGIN, 0) / _SWING_UNIT))
+        return (POLE_NATS if self._domain.has_pole(expr) else min(swing, POLE_NATS)) + _UNSEEN_TURN_NATS * unseen
 
     def _turns(self, expr: Expr, values: np.ndarray) -> float:
-        """Along the one variable, or summed over several, on average over a few lines through the data."""
-        if len(self._domain.points) == 1:
-            return _reversals(values, 1e-10 * self._domain.spread)
-        total = 0
-        for column in columns_used(expr):
+        """Along the one variable, or along each of several, on average over a few lines through the data."""
+        count: float = self._reversals(values) if self._single else 0
+        for column in () if self._single else sorted(columns_used(expr)):
             points = np.repeat(self._anchors[..., None], _STEPS, axis=2)
             points[column] = self._steps[column]
-            total += sum(_reversals(line, 1e-10 * self._domain.spread) for line in evaluate(expr, points))
-        return total / _LINES
+            count += sum(map(self._reversals, evaluate(expr, points))) / _LINES
+        return _TURN_NATS * min(count, 1)
 
-
-def _reversals(values: np.ndarray, tolerance: float) -> int:
-    steps = np.diff(values[np.isfinite(values)])
-    return int(np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > tolerance]))))
+    def _reversals(self, values: np.ndarray) -> int:
+        steps = np.diff(values[np.isfinite(values)])
+        return int(np.count_nonzero(np.diff(np.sign(steps[np.abs(steps) > 1e-10 * self._domain.spread]))))
