@@ -53,6 +53,12 @@ class Dataset:
             self, columns=self.columns[:, chosen], y=self.y[chosen], sigma=sigma, trials=trials, positions=None
         )
 
+    def with_columns(self, chosen: Sequence[int] | None) -> "Dataset":
+        if chosen is None:
+            return self
+        variables = list(self.variables.items())
+        return replace(self, columns=self.columns[list(chosen)], variables=dict(variables[i] for i in chosen))
+
     def sample(self, count: int) -> "Dataset":
         """At most so many rows, in their order, and the same ones each time."""
         if len(self) <= count:

@@ -10,6 +10,7 @@ from .kernel import Bucket
 from .losses import SQUARED
 from .starts import analyse
 
+_WORTH_A_THREAD = 1e5  # waking one can take a millisecond
 _WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
 
 
@@ -48,7 +49,7 @@ def link(programs: Programs, bucket: Bucket) -> tuple[Program, np.ndarray]:
 def split_jobs(owner: np.ndarray, work: np.ndarray | None, n_programs: int, n_jobs: int, threads: int) -> list[slice]:
     """Runs of jobs that fit one call, each short, and enough of them for every thread."""
     total = np.cumsum(np.zeros(len(owner)) if work is None else work)
-    allowance = np.clip(total[-1] / (2 * threads), 1e4, _WORK_PER_CALL) if threads > 1 else _WORK_PER_CALL
+    allowance = np.clip(total[-1] / (2 * threads), _WORTH_A_THREAD, _WORK_PER_CALL) if threads > 1 else _WORK_PER_CALL
     parts, begin = [], 0
     while begin < len(owner):
         by_programs, by_work = (

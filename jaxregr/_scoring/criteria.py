@@ -75,21 +75,21 @@ class Score(Guide):
 
     def prices(self, expr: Expr, data: Dataset, noise: Noise) -> dict[str, float]:
         numbers = number_prices(expr, data, noise)
-        return {"form": self._form(expr), **numbers._asdict(), "shape": self._shape.nats(expr)}
+        return {"form": self.form(expr), **numbers._asdict(), "shape": self._shape.nats(expr)}
 
     def price(self, expr: Expr, objective: Objective, noise: Noise) -> float:
         return sum(self.prices(expr, objective.data, noise).values())
 
     def rough_price(self, expr: Expr, regular: bool, objective: Objective, loss: float) -> float:
         numbers = len(parameters(expr)) * float(_amplitude_precision(objective, loss))
-        return self._form(expr) + numbers + POLE_NATS * (not regular)
+        return self.form(expr) + numbers + POLE_NATS * (not regular)
 
     def least_price(self, size: Array, n_params: Array, objective: Objective, loss: Array) -> Array:
         return size / 2 + n_params * np.maximum(_amplitude_precision(objective, loss), PARAMETER_NATS)
 
-    def _form(self, expr: Expr) -> float:
+    def form(self, expr: Expr) -> float:
         try:
-            return known_prior().nats(self.language.inner(expr), len(self.domain.points))
+            return known_prior().nats(self.language.inner(expr), self.domain.width)
         except ArithmeticError:
             return math.inf
 

@@ -14,8 +14,9 @@ _PROBES = 512
 class Domain:
     """The data's range: an interval for one variable, and the segments between rows for several."""
 
-    def __init__(self, data: Dataset) -> None:
-        self.data, columns = data, data.columns
+    def __init__(self, data: Dataset, width: int | None = None) -> None:
+        """`width` counts the columns that those of `data` were chosen from."""
+        self.data, self.width, columns = data, width or len(data.columns), data.columns
         if len(columns) == 1:
             x = np.sort(columns[0])
             between = np.concatenate([np.linspace(x[0], x[-1], _PROBES), (x[1:] + x[:-1]) / 2])[None]

@@ -93,7 +93,7 @@ class Archive:
         if not math.isfinite(loss) or not problem.constraints.nests_legally(inner):
             return None
         complexity = problem.complexity(inner, tree) if problem.complexity else size
-        complete = problem.constraints.required <= columns_used(inner) and n_params <= problem.param_limit
+        complete = problem.required <= columns_used(inner) and n_params <= problem.param_limit
         regular, plain = problem.domain.is_regular(expr), bool(encode([inner]).plain[0])
         rough = float(working.neg_log_likelihood(loss)) + problem.guide.rough_price(expr, regular, working, loss)
         ranks = complete and problem.guide.ranks(regular)

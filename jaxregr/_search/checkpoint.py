@@ -4,7 +4,7 @@ import math
 import os
 import time
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -122,7 +122,9 @@ def _restore(document: Record, driver: Driver) -> None:
 
 
 def _restore_format_1(document: Record, driver: Driver) -> None:
-    """Its models are scored afresh, and its term search begins again."""
+    """Its models are scored afresh, and its term search begins again. It used all the columns."""
+    if driver.problem.columns:
+        driver.begin_again(replace(driver.problem, columns=None))
     problem, reader, (steps, swept, *_) = driver.problem, _Reader(driver.problem), document["counters"]
     working = problem.noise.objective(problem.data).on_rows(problem.sample_rows)
     for saved in document["pool"].values():

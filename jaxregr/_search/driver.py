@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,8 @@ from .._fitting.engine import Effort
 from .._io.documents import Record, unstrict
 from .._io.scores import AddScores
 from .archive import Archive, Candidate
+from .evidence import Looks, with_all_rows, with_more_columns
+from .patience import Patience
 from .pipeline import Hosts, screened_ahead
 from .problem import Problem
 from .proposers.base import Proposer
@@ -24,7 +26,7 @@ from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
 from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
-from .reweighting import Reweighting, without_isolated_rows
+from .reweighting import Reweighting, shows_noise, without_isolated_rows
 from .settings import WORK_PER_UNIT
 
 _OTHER_PROPOSERS: dict[str, Callable[[Problem], Proposer]] = {
@@ -40,10 +42,8 @@ class Driver:
 
     def __init__(self, problem: Problem, hosts: Hosts, scores: AddScores | None = None) -> None:
         self._hosts, self._scores, self.steps = hosts, scores, 0
-        self.archive, self.reweighting = (
-            Archive(without_isolated_rows(problem) if problem.settings.revises_noise else problem),
-            Reweighting(),
-        )
+        self.archive = Archive(without_isolated_rows(problem) if problem.settings.revises_noise else problem)
+        self.looks, self.reweighting, self.patience = Looks(), Reweighting(), Patience()
         self.spent = dict.fromkeys(problem.settings.shares, 0.0)
         self._begin_proposers()
 
@@ -52,6 +52,10 @@ class Driver:
         self.sweep, self.tidying = Sweep(problem, self._scores), Tidying(problem)
         self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
         self.proposers |= {name: kind(problem) for name, kind in _OTHER_PROPOSERS.items() if name in self.spent}
+
+    def begin_again(self, problem: Problem) -> None:
+        self.archive = Archive(problem)
+        self._begin_proposers()
 
     @property
     def problem(self) -> Problem:
@@ -67,24 +71,26 @@ class Driver:
             "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
             "work": float(self.problem.meter.work),
             "spent": self.spent,
-            "weights": [self.problem.screening_sigma, self.problem.sigma_is_known],
+            "evidence": self.problem.evidence(),
+            "looks": asdict(self.looks),
+            "patience": asdict(self.patience),
             "reweighting": asdict(self.reweighting),
             "proposers": {name: proposer.state() for name, proposer in self.proposers.items()},
         }
 
     def restore(self, state: Record) -> None:
-        sigma, known = state["weights"]
-        if sigma is not None:
-            self.archive = Archive(replace(self.problem, screening_sigma=np.array(sigma, float), sigma_is_known=known))
-            self._begin_proposers()
+        self.begin_again(self.problem.with_evidence(state["evidence"]))
         self.steps, self.archive.admitted, self.archive.trimmed_size = state["counters"]
         self.problem.meter.work, self.spent = state["work"], state["spent"]
-        self.reweighting = Reweighting(**unstrict(state["reweighting"]))
+        self.looks, self.reweighting = Looks(**unstrict(state["looks"])), Reweighting(**unstrict(state["reweighting"]))
+        self.patience = Patience(**unstrict(state["patience"]))
         for name, proposer in self.proposers.items():
             proposer.restore(state["proposers"][name])
 
-    def run(self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]]) -> str:
-        """Returns why it ended."""
+    def run(
+        self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]], thrifty: bool
+    ) -> str:
+        """Returns why it ended. If `thrifty`, that may be because only noise is left to explain."""
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
         self.sweep.prepare()
@@ -94,6 +100,8 @@ class Driver:
             while not compilation.done() and (left := time_left()) > 0:
                 wait([compilation], min(0.1, left))
             while self.work < budget and not self._hosts.any(time_left() <= 0):
+                if thrifty and self.work >= self.patience.enough:
+                    return "explained"
                 if self.steps == 0:
                     self._race(propose(problem, simplest, n_starts=16, depth=10))
                 elif ahead and (race := next(ahead, None)):
@@ -121,12 +129,10 @@ class Driver:
         if not self.archive.by_key:
             raise ValueError("no formula is finite on every row: check y against the loss and the outer function")
         ending = self._reason_to_stop() if settings.stops_early else None
-        if (
-            settings.revises_noise
-            and problem.reweights
-            and self.reweighting.is_due(self.archive, self.work, bool(ending))
-        ):
-            self._revise_noise()
+        if settings.stops_early:
+            self.patience.follow(self.archive, self.work)
+        if settings.revises_noise and self.looks.is_due(self.archive, self.work, bool(ending)):
+            self._adopt(*self._revised(bool(ending)))
             return None
         order = ["tidying"] if ending else sorted(self.spent, key=lambda name: self.spent[name] / settings.shares[name])
         # A new leader is often one rounding away from the law.
@@ -145,10 +151,25 @@ class Driver:
             self.sweep.close_coverage()
         return ending or "complete"
 
-    def _revise_noise(self) -> None:
-        problem, restart = self.reweighting.revised(self.archive, self.work)
+    def _revised(self, ending: bool) -> tuple[Problem, bool]:
+        """The problem with what the leader's residuals show, and whether the proposers should begin again."""
+        archive, problem = self.archive, self.problem
+        if (wider := with_more_columns(archive)) is not problem:
+            return wider, True
+        if not ending and not shows_noise(archive):
+            return problem, False
+        if problem.reweights and problem.averages is None:
+            reweighted, restart = self.reweighting.revised(archive, self.work)
+            if reweighted is not problem:
+                return reweighted, restart
+        return with_all_rows(archive), True
+
+    def _adopt(self, problem: Problem, restart: bool) -> None:
         if problem is self.problem:
+            self.patience.judge(self.archive)
             return
+        self.looks.forget()
+        self.patience = self.patience.after_revision(self.work, restart)
         states, beyond = (
             {name: proposer.state() for name, proposer in self.proposers.items()},
             self.sweep.coverage.beyond,
@@ -166,13 +187,13 @@ class Driver:
         if not best.ranks:
             return None
         spare_rows = best.n_params < len(working.data) - 1 or best.nodes == 1
-        if best.loss <= working.floor and spare_rows and self.work >= self._patience(best):
+        if best.loss <= working.floor and spare_rows and self.work >= self._wait_for_a_law(best):
             return "exact"
         # Even with no error at all, an untried tree costs this much to write down.
         unbeatable = working.neg_log_likelihood(working.floor) + (swept + 1) * np.log(3)
         return "settled" if best.estimate < unbeatable else None
 
-    def _patience(self, exact: Candidate) -> float:
+    def _wait_for_a_law(self, exact: Candidate) -> float:
         """A long formula may be exact only as a series is, with the law still to find. A series only just reaches
         the floor, where a law goes far below it."""
         working = self.problem.working

@@ -55,9 +55,10 @@ class Finals:
         fits = {c: c for c in chosen}
         if not _narrows(self._rows):
             return self._refit(fits, self.objective, self._fitter, int(np.clip(2e5 / self._rows, 25, 200)))
-        sample = self.objective.on_rows(np.random.default_rng(0).choice(self._rows, _SAMPLE_ROWS, replace=False))
-        fits = self._affordable(self._refit(fits, sample, self.problem.fitter_for(sample), 25), wanted)
-        fits = self._refit(fits, self.objective, self._fitter, 3)
+        if self.problem.averages is None:  # which show more than any sample
+            sample = self.objective.on_rows(np.random.default_rng(0).choice(self._rows, _SAMPLE_ROWS, replace=False))
+            fits = self._refit(fits, sample, self.problem.fitter_for(sample), 25)
+        fits = self._refit(self._affordable(fits, wanted), self.objective, self._fitter, 3)
         unfinished = {c: fits[c] for c in _ranked(fits)[:2] if fits[c].status == Status.MAX_ITER}
         return fits | self._refit(unfinished, self.objective, self._fitter, 6)
 

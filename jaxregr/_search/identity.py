@@ -30,7 +30,7 @@ class Request(NamedTuple):
 
 
 def _digest(problem: Problem, primitives: list[Any], functions: list[Any], outer: str | None) -> str:
-    data, digest = problem.data, hashlib.sha256()
+    data, digest = problem.table, hashlib.sha256()
     extras = [array for array in (data.sigma, data.trials) if array is not None]
     for array in (data.columns, data.y, *extras):
         digest.update(np.ascontiguousarray(array).data)

@@ -29,7 +29,10 @@ def with_noise_from_a_pilot(problem: Problem, time_left: Callable[[], float]) ->
         meter=Meter(),
     )
     pilot = Driver(plain, Hosts())
-    if pilot.run(plain.settings.noise.pilot_budget, time_left, []) == "interrupted":
+    if pilot.run(plain.settings.noise.pilot_budget, time_left, [], thrifty=True) == "interrupted":
         raise KeyboardInterrupt
-    found, _ = pilot.reweighting.revised(pilot.archive, pilot.work)
+    if pilot.problem.averages is None:
+        found, _ = pilot.reweighting.revised(pilot.archive, pilot.work)
+    else:  # the noise was settled before the rows were averaged
+        found = replace(pilot.problem, averages=None)
     return replace(problem, screening_sigma=sigma_in_use(found), sigma_is_known=found.working.data.noise_is_known)

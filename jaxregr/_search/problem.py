@@ -1,24 +1,26 @@
 """What a search is asked: the data, the language of its models, and the limits on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, call, constant, variable
+from .._core.expression import Expr, call, constant, substitute, variable
 from .._core.operators import SUB
 from .._core.primitives import Primitive
 from .._core.trees import Complexity
 from .._fitting.engine import Fitter, Meter, spread_order
 from .._fitting.first_order import Optimizer
 from .._generation.equivalence import kind_of
+from .._io.documents import Record, unpacked
 from .._noise.base import Gaussian, Noise
 from .._noise.objective import Objective
 from .._scoring.criteria import LENGTH, SCORE, DescriptionLength, Guide, Score
 from .._scoring.description import Language
 from .._scoring.domain import Domain
+from .averaging import as_averages
 from .constraints import Constraints
 from .outer import Outer
 from .settings import WORKING_ROWS, Settings
@@ -26,7 +28,7 @@ from .settings import WORKING_ROWS, Settings
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    data: Dataset
+    table: Dataset
     noise: Noise  # as first known
     infers_noise: bool
     primitives: tuple[Primitive, ...]
@@ -38,9 +40,19 @@ class Problem:
     max_size: int | None
     seed: int
     settings: Settings
+    columns: tuple[int, ...] | None = None  # of a wide table, those in use; later ones are added at the end
+    averages: Dataset | None = None  # stand for all the rows, once these show more than the sample does
     screening_sigma: np.ndarray | None = None  # of the sample, since the noise was last revised; infinite on wild rows
     sigma_is_known: bool = False
     meter: Meter = field(default_factory=Meter)
+
+    @cached_property
+    def data(self) -> Dataset:
+        return self.table.with_columns(self.columns)
+
+    @cached_property
+    def required(self) -> set[int]:
+        return {self.columns.index(i) if self.columns else i for i in self.constraints.required}
 
     @cached_property
     def language(self) -> Language:
@@ -51,7 +63,7 @@ class Problem:
     @cached_property
     def sample_rows(self) -> np.ndarray:
         """Those on which candidates are compared, in an order in which every prefix covers the data."""
-        return spread_order(self.data.columns, self.data.y)[:WORKING_ROWS]
+        return spread_order(self.table.columns, self.table.y)[:WORKING_ROWS]
 
     @cached_property
     def sample(self) -> Dataset:
@@ -59,7 +71,7 @@ class Problem:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain(self.sample)
+        return Domain(self.sample, len(self.table.columns))
 
     @cached_property
     def guide(self) -> Guide:
@@ -75,6 +87,8 @@ class Problem:
     @cached_property
     def working(self) -> Objective:
         """What candidates are fitted to."""
+        if self.averages is not None:
+            return Objective(self.averages)
         if self.screening_sigma is not None:
             weighted = self.sample.with_noise(self.screening_sigma, self.sigma_is_known)
             return Objective(weighted.rows(np.isfinite(self.screening_sigma)))
@@ -119,6 +133,27 @@ class Problem:
         """As many parameters as rows would fit anything."""
         rows, limit = max(len(self.data) - 1, 1), self.constraints.max_params
         return rows if limit is None else min(rows, limit)
+
+    def evidence(self) -> Record:
+        """What a search has changed in it."""
+        averages = self.averages and [self.averages.columns, self.averages.y, self.averages.sigma]
+        return {
+            "columns": self.columns,
+            "averages": averages,
+            "sigma": self.screening_sigma,
+            "known": self.sigma_is_known,
+        }
+
+    def with_evidence(self, saved: Record) -> "Problem":
+        columns, averages = saved["columns"] and tuple(saved["columns"]), None
+        if saved["averages"]:
+            averages = as_averages(self.table.with_columns(columns), *map(unpacked, saved["averages"]))
+        sigma = saved["sigma"] and unpacked(saved["sigma"])
+        return replace(self, columns=columns, averages=averages, screening_sigma=sigma, sigma_is_known=saved["known"])
+
+    def in_table(self, expr: Expr) -> Expr:
+        """With its variables numbered as the table's columns are."""
+        return substitute(expr, list(map(variable, self.columns, self.data.names))) if self.columns else expr
 
     def with_outer(self, inner: Expr) -> Expr:
         return self.outer.around(inner) if self.outer else inner

@@ -22,6 +22,7 @@ _ENDINGS = {
     "complete": "every candidate was tried",
     "exact": "the best model fits to the data's rounding",
     "settled": "no larger model could win",
+    "explained": "only noise is left to explain, and simpler forms have had their turn",
     "budget": "the work budget was spent",
     "time_limit": "the time limit was reached",
     "interrupted": "it was interrupted",

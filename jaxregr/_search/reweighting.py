@@ -15,6 +15,7 @@ from .._fitting.solution import Solution, Status
 from .._noise import inference
 from .._noise.base import Noise
 from .._noise.discrete import Discrete
+from .._noise.objective import Objective
 from .._regression.with_noise import fit_with_noise, polished
 from .._scoring.criteria import Score
 from .archive import Archive
@@ -52,6 +53,32 @@ def best_explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> E
     return Explained(expr, inference.simplest_form(noise, data, evaluate(expr, data.columns)))
 
 
+def explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> Explained:
+    """The best one, for any number of rows, and whether or not the noise is in question."""
+    sample = data.sample(inference.INFERENCE_ROWS)
+    found = (problem.reweights and best_explanation(problem, formulas, sample)) or Explained(formulas[0], problem.noise)
+    if problem.infers_noise and sample is not data:
+        return found._replace(
+            noise=inference.with_rare_wild_rows(found.noise, data, evaluate(found.expr, data.columns))
+        )
+    return found
+
+
+def stand_in(reference: Explained, data: Dataset) -> Objective:
+    """Least squares with the weights that the noise gives the rows about this formula."""
+    prediction = evaluate(reference.expr, data.columns)
+    noise = reference.noise.refitted(data, prediction, 1e-2)
+    sigma = noise.screening_sigma(data, prediction if math.isfinite(noise.misfit(data, prediction)) else None)
+    return Objective(data.with_noise(sigma, noise.is_known(data)))
+
+
+def shows_noise(archive: Archive) -> bool:
+    """Whether the leader's residuals are noise more than misfit."""
+    data = archive.problem.working.data
+    residuals = data.residuals(evaluate(archive.leader.expr, data.columns))
+    return agreement(residuals, data.neighbours) < archive.problem.settings.noise.most_structure
+
+
 def contenders(archive: Archive) -> list[Expr]:
     """Under the wrong noise the leader spends terms on it, so shorter formulas have their say too."""
     found, problem = [archive.leader], archive.problem
@@ -79,34 +106,15 @@ def _without_spikes(expr: Expr, problem: Problem) -> Expr:
 
 @dataclass
 class Reweighting:
-    """When the noise was last revised, and what the proposers began under."""
+    """When the proposers last began, and under what weights."""
 
-    checked_at: float = 0.0
-    loss: float = math.inf  # the leader's, then
-    lineage: int = -1  # of the leader at the last revision
     restarted_at: float = 0.0
     restart_sigma: list[float] | None = None
-
-    def is_due(self, archive: Archive, work: float, ending: bool) -> bool:
-        """Residuals show the noise only once the search has stalled and they have no structure left. It looks ever
-        less often, and before a search ends early."""
-        leader, working, settings = archive.leader, archive.problem.working, archive.problem.settings.noise
-        if ending or work < settings.spacing * self.checked_at + settings.least_work:
-            return ending and leader.lineage != self.lineage
-        stalled = leader.loss * settings.progress > self.loss
-        self.checked_at, self.loss = work, leader.loss
-        residuals = working.data.residuals(evaluate(leader.expr, working.data.columns))
-        return (
-            stalled
-            and leader.lineage != self.lineage
-            and agreement(residuals, working.data.neighbours) < settings.most_structure
-        )
 
     @np.errstate(all="ignore")
     def revised(self, archive: Archive, work: float) -> tuple[Problem, bool]:
         """The problem under new weights, if they differ; and whether the proposers should begin again."""
-        problem, leader, chosen = archive.problem, archive.leader, contenders(archive)
-        self.lineage = leader.lineage
+        problem, chosen = archive.problem, contenders(archive)
         data, settings, old = problem.sample, problem.settings.noise, sigma_in_use(problem)
         problem.meter.work += problem.settings.costs.inference * len(chosen)
         if (found := best_explanation(problem, chosen, data)) is None:
@@ -123,7 +131,6 @@ class Reweighting:
         # The more work a restart would repeat, the more it must gain.
         if restart := waste > settings.least_waste + (work - self.restarted_at) / settings.work_per_waste:
             self.restarted_at, self.restart_sigma = work, sigma.tolist()
-        self.lineage, self.loss = -1, math.inf  # under other weights the same leader may show more
         return replace(problem, screening_sigma=sigma, sigma_is_known=known), bool(restart)
 
 

@@ -24,6 +24,7 @@ from .._scoring.shape import bounds_of
 from .checkpoint import Checkpoint
 from .constraints import Constraints
 from .driver import Driver
+from .evidence import first_columns
 from .finals import seconds_for_finals
 from .identity import Request, fingerprint
 from .outer import Outer
@@ -33,9 +34,9 @@ from .problem import Problem
 from .progress import Progress
 from .result import SearchResult
 from .selection import FINALISTS, Selector
-from .settings import DEFAULT_BUDGET, budgeted, exhaustive
+from .settings import DEFAULT_BUDGET, EvidenceSettings, budgeted, exhaustive
 
-MAX_VARIABLES = 100
+MAX_EXHAUSTIVE_VARIABLES = 100
 
 
 def search(
@@ -79,9 +80,9 @@ def search(
     loss = ("squared" if max_size and trials is None else AUTO) if loss is None else loss
     criterion = (LENGTH if max_size else SCORE) if criterion is None else criterion
     chosen, n_variables = resolve_primitives(primitives), len(given.columns)
-    if n_variables > MAX_VARIABLES:
-        raise ValueError(f"X has {n_variables} columns; a search takes at most {MAX_VARIABLES}")
     if max_size is not None:
+        if n_variables > MAX_EXHAUSTIVE_VARIABLES:
+            raise ValueError(f"X has {n_variables} columns; with max_size there may be {MAX_EXHAUSTIVE_VARIABLES}")
         require_practical(chosen, n_variables, require_count(max_size, "max_size"))
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
@@ -95,19 +96,23 @@ def search(
     whole, unit = (given, 1.0) if outer or callable(loss) else _at_a_usual_size(given)
     data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
     proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
+    constraints = Constraints.of(data, require, forbid, max_params)
+    columns = None if max_size else first_columns(data, constraints.required, EvidenceSettings())
+    in_use = len(columns or data.columns)
     problem = Problem(
-        data=data,
+        table=data,
+        columns=columns,
         noise=noise_named(loss, whole),
         infers_noise=loss == AUTO,
         primitives=chosen,
         outer=None if outer is None else Outer.of(outer),
         complexity=None if complexity == "nodes" else resolve_complexity(complexity),
         criterion=criterion,
-        constraints=Constraints.of(data, require, forbid, max_params),
+        constraints=constraints,
         optimizers=resolve_optimizers(optimizer),
         max_size=max_size,
         seed=require_count(seed, "seed", 0),
-        settings=exhaustive(chosen) if max_size else budgeted(chosen, n_variables, outer is not None, proportions),
+        settings=exhaustive(chosen) if max_size else budgeted(chosen, in_use, outer is not None, proportions),
     )
     if max_size and loss in (AUTO, "student"):
         problem = with_noise_from_a_pilot(problem, lambda: began + seconds / 4 - time.monotonic())
@@ -123,11 +128,14 @@ def search(
 
         saver = None if checkpoint is None else Checkpoint(checkpoint, request, driver, writes=hosts.rank == 0)
         bar = stack.enter_context(closing(Progress(driver, progress, allowance, time_limit)))
-        stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])])
-    work, selector = driver.work, Selector(driver.archive, whole, held_out, given, unit)
+        stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])], budget is None)
+    work, columns = driver.work, driver.problem.columns
+    selector = Selector(
+        driver.archive, whole.with_columns(columns), held_out and held_out.with_columns(columns), given, unit
+    )
     try:
         # An interrupted step is half done, so the last whole one stands.
-        if saver and stopped in ("budget", "time_limit"):
+        if saver and stopped in ("budget", "time_limit", "explained"):
             saver.save()
         front, ranked = selector.select(refit=driver.steps > 0)
     except KeyboardInterrupt:

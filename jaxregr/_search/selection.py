@@ -23,7 +23,7 @@ from .._scoring.criteria import LENGTH, SCORE, Criterion, DescriptionLength, Hel
 from .._scoring.description import Language, describe
 from .archive import Archive, Candidate, front_of
 from .finals import Finals
-from .reweighting import Explained, best_explanation, contenders, refitted
+from .reweighting import Explained, contenders, explanation, refitted, stand_in
 from .settings import WORKING_ROWS
 
 KEPT = 50  # models by the criterion, beside those on the front
@@ -54,7 +54,7 @@ class _Finalist(NamedTuple):
 @dataclass(frozen=True)
 class Selector:
     archive: Archive
-    data: Dataset  # all the rows, those held out too
+    data: Dataset  # the columns in use, and all the rows, those held out too
     held_out: Dataset | None
     given: Dataset  # as the user gave it, whose y is `unit` times as large
     unit: float
@@ -67,7 +67,7 @@ class Selector:
             raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
         data = self.data if refit else problem.sample
         chosen = self._chosen()
-        reference = self._explanation(contenders(self.archive) if problem.reweights else [chosen[0].expr], data)
+        reference = explanation(problem, contenders(self.archive) if problem.reweights else [chosen[0].expr], data)
         own = (
             problem.reweights
             and problem.settings.any_formula
@@ -77,7 +77,7 @@ class Selector:
         finalists = self._finalists(chosen, reference, data, refit)
         if problem.infers_noise and refit and finalists:
             # The best formula has the last word on the noise.
-            again = self._explanation([finalists[0].expr], data)
+            again = explanation(problem, [finalists[0].expr], data)
             if not inference.same_family(again.noise, reference.noise):
                 finalists = self._finalists(chosen, again, data, refit) or finalists
         if not finalists:
@@ -117,23 +117,11 @@ class Selector:
             favourites += sorted((c for c in ranking if c.nodes == size), key=lambda c: c.estimate)[:2]
         return list(dict.fromkeys([*favourites, *front_of(members), *front_of([c for c in members if c.regular])]))
 
-    def _explanation(self, formulas: list[Expr], data: Dataset) -> Explained:
-        problem = self.archive.problem
-        sample = data.sample(inference.INFERENCE_ROWS)
-        found = (problem.reweights and best_explanation(problem, formulas, sample)) or Explained(
-            formulas[0], problem.noise
-        )
-        if problem.infers_noise and sample is not data:
-            return found._replace(
-                noise=inference.with_rare_wild_rows(found.noise, data, evaluate(found.expr, data.columns))
-            )
-        return found
-
     def _finalists(self, chosen: list[Candidate], reference: Explained, data: Dataset, refit: bool) -> list[_Finalist]:
         """Best first."""
         problem, noise = self.archive.problem, reference.noise
         stands_in = problem.reweights and not noise.is_least_squares
-        objective = _stand_in(reference, data) if stands_in else noise.objective(data)
+        objective = stand_in(reference, data) if stands_in else noise.objective(data)
         finals = Finals(self.archive, objective)
 
         def judged(candidates: list[Candidate]) -> list[_Finalist]:
@@ -184,9 +172,9 @@ class Selector:
         for f in finalists:
             objective = f.noise.objective(data, evaluate(f.expr, data.columns))
             shorter = describe(f.expr, objective, archive.problem.language, WORKING_ROWS).reduced
-            stand_in = shorter and archive.appraise(shorter, f.status, f.origin.tree)
-            if stand_in and stand_in.eligible:
-                f, reduced[skeleton(stand_in.expr)] = f._replace(ranks=False), stand_in
+            candidate = shorter and archive.appraise(shorter, f.status, f.origin.tree)
+            if candidate and candidate.eligible:
+                f, reduced[skeleton(candidate.expr)] = f._replace(ranks=False), candidate
             kept.append(f)
         known = {skeleton(f.expr) for f in finalists}
         return kept, [c for key, c in reduced.items() if key not in known]
@@ -197,7 +185,7 @@ class Selector:
         if length is None and problem.language != Language():  # otherwise the model can work it out when asked
             objective = noise.objective(self.data, evaluate(expr, self.data.columns))
             length = describe(expr, objective, problem.language, WORKING_ROWS).length
-        expr = problem.outer.written_out(expr) if problem.outer else expr
+        expr = problem.in_table(problem.outer.written_out(expr) if problem.outer else expr)
         if self.unit != 1:
             expr, length = simplify(call(MUL, parameter(self.unit), expr)), None
             noise = noise.refitted(data, evaluate(expr, data.columns))
@@ -211,14 +199,6 @@ class Selector:
 
 def _order(finalist: _Finalist) -> tuple[bool, float, float]:
     return not finalist.ranks, round(finalist.score, 6), finalist.origin.complexity
-
-
-def _stand_in(reference: Explained, data: Dataset) -> Objective:
-    """Least squares with the weights that the noise gives the rows about this formula."""
-    prediction = evaluate(reference.expr, data.columns)
-    noise = reference.noise.refitted(data, prediction, 1e-2)
-    sigma = noise.screening_sigma(data, prediction if math.isfinite(noise.misfit(data, prediction)) else None)
-    return Objective(data.with_noise(sigma, noise.is_known(data)))
 
 
 def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) -> list[_Finalist]:

@@ -20,6 +20,7 @@ class Costs:
     enumeration: float = 300  # for each tree
     scoring: float = 6000  # for each formula, beside its admission
     inference: float = 2e5  # of the noise, for each formula
+    screening: float = 1.5  # of columns, for each entry and each column that is added
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,29 @@ class TidyingSettings:
 
 
 @dataclass(frozen=True)
-class NoiseSettings:
-    contenders: int = 3  # formulas, of which the one that explains the data best decides
+class EvidenceSettings:
     spacing: float = 1.25  # with `least_work` units: from one look at the residuals to the next
     least_work: int = 100
     progress: float = 1.5  # the factor by which the leader's loss falls between looks, in a search that has not stalled
+    most_columns: int = 32  # in use at once; a wider table is screened
+    columns_at_a_time: int = 8
+
+
+@dataclass(frozen=True)
+class PatienceSettings:
+    """A search ends after `least_work + work_for_forms * exp(form / nats_for_e)` units, beside `repeats` times the
+    work that led to its last clear gain. Chosen on the paths of 140 searches with a full budget."""
+
+    least_work: int = 400
+    work_for_forms: int = 120
+    nats_for_e: float = 10.0
+    repeats: float = 2.0
+    clear_gain: float = 3.0  # nats
+
+
+@dataclass(frozen=True)
+class NoiseSettings:
+    contenders: int = 3  # formulas, of which the one that explains the data best decides
     most_structure: float = 0.3  # the correlation of neighbouring residuals, above which they are misfit and not noise
     refit_iterations: int = 10
     least_change: float = 0.15  # in the spread of the weights' logarithms, below which they are left as they are
@@ -112,6 +131,8 @@ class Settings:
     corrections: CorrectionSettings = CorrectionSettings()
     terms: TermSettings = TermSettings()
     tidying: TidyingSettings = TidyingSettings()
+    evidence: EvidenceSettings = EvidenceSettings()
+    patience: PatienceSettings = PatienceSettings()
     noise: NoiseSettings = NoiseSettings()
 
 

@@ -1,0 +1,77 @@
+"""When a search stops to look at what its leader leaves unexplained, and the columns and rows that it then takes in."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._core.data import Dataset
+from .._core.derivatives import jacobian
+from .._core.expression import evaluate
+from .archive import Archive
+from .averaging import averaged, structured_columns
+from .columns import ColumnScreen, rows_for_screening
+from .problem import Problem
+from .reweighting import explanation, stand_in
+from .settings import WORKING_ROWS, EvidenceSettings
+
+
+@dataclass
+class Looks:
+    checked_at: float = 0.0
+    loss: float = math.inf  # the leader's, then
+    lineage: int = -1  # of the leader at the last look
+
+    def is_due(self, archive: Archive, work: float, ending: bool) -> bool:
+        """Once for each leader on which the search stalls or would end. It checks ever less often."""
+        leader, settings = archive.leader, archive.problem.settings.evidence
+        due = ending
+        if not ending and work >= settings.spacing * self.checked_at + settings.least_work:
+            due = leader.loss * settings.progress > self.loss
+            self.checked_at, self.loss = work, leader.loss
+        if due := due and leader.lineage != self.lineage:
+            self.lineage = leader.lineage
+        return due
+
+    def forget(self) -> None:
+        """Under other weights, or on other rows, the same leader may show more."""
+        self.lineage, self.loss = -1, math.inf
+
+
+def first_columns(table: Dataset, required: frozenset[int], settings: EvidenceSettings) -> tuple[int, ...] | None:
+    """None if there are few enough to take them all."""
+    if len(table.columns) <= settings.most_columns:
+        return None
+    rows = rows_for_screening(table)
+    return tuple(ColumnScreen(rows.columns).first_choice(rows.y, required, settings.columns_at_a_time))
+
+
+@np.errstate(all="ignore")
+def with_more_columns(archive: Archive) -> Problem:
+    problem, leader, settings = archive.problem, archive.leader, archive.problem.settings.evidence
+    if problem.columns is None or leader.loss <= problem.working.floor:
+        return problem
+    rows = rows_for_screening(problem.table)
+    own = rows.with_columns(problem.columns)
+    objective = stand_in(explanation(problem, [leader.expr], own), own)
+    residuals = objective.data.residuals(evaluate(leader.expr, own.columns))
+    slopes = objective.data.whiten(jacobian(leader.expr, own.columns).T).T
+    if not np.isfinite(residuals).all() or not np.isfinite(slopes).all():
+        return problem
+    room = min(settings.columns_at_a_time, settings.most_columns - len(problem.columns))
+    chosen = tuple(ColumnScreen(rows.columns).added(residuals, slopes, list(problem.columns), room))
+    problem.meter.work += problem.settings.costs.screening * rows.columns.size * (1 + len(chosen) - len(own.columns))
+    return problem if chosen == problem.columns else replace(problem, columns=chosen, averages=None)
+
+
+@np.errstate(all="ignore")
+def with_all_rows(archive: Archive) -> Problem:
+    """Averaged into few, if they show structure that the leader leaves."""
+    problem, leader = archive.problem, archive.leader
+    if len(problem.data) < 2 * WORKING_ROWS or problem.noise.is_users or leader.loss <= problem.working.floor:
+        return problem
+    found = explanation(problem, [leader.expr], problem.data)
+    weighted = stand_in(found, problem.data).data
+    along = structured_columns(found.expr, weighted)
+    problem.meter.work += problem.settings.costs.inference
+    return replace(problem, averages=averaged(found.expr, weighted, along)) if along else problem

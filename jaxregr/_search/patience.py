@@ -1,0 +1,42 @@
+"""When a search on noisy data has done its job."""
+
+import math
+from dataclasses import dataclass
+
+from .._core.expression import evaluate
+from .._models.diagnostics import has_structure
+from .._scoring.criteria import Score
+from .archive import Archive
+from .reweighting import shows_noise
+
+
+@dataclass
+class Patience:
+    """A leader whose residuals are noise can only lose to a simpler form, and the number of those grows
+    exponentially with the price of its own."""
+
+    score: float | None = None  # the leader's, at its last clear gain
+    gained_at: float = 0.0
+    lineage: int = -1  # of the last leader whose residuals were seen to be noise
+    wait: float = math.inf  # for that leader
+    enough: float = math.inf  # the work at which the search may end
+
+    def follow(self, archive: Archive, work: float) -> None:
+        leader, settings = archive.leader, archive.problem.settings.patience
+        if self.score is None:
+            self.score = leader.estimate
+        if leader.estimate < self.score - settings.clear_gain:
+            self.score, self.gained_at = leader.estimate, work
+        self.enough = self.wait + settings.repeats * self.gained_at if leader.lineage == self.lineage else math.inf
+
+    def judge(self, archive: Archive) -> None:
+        """Once a look at the leader's residuals has found nothing to change."""
+        problem, leader, settings = archive.problem, archive.leader, archive.problem.settings.patience
+        data, guide = problem.working.data, problem.guide
+        residuals = data.residuals(evaluate(leader.expr, data.columns))
+        if isinstance(guide, Score) and leader.ranks and shows_noise(archive) and not has_structure(residuals, data):
+            growth = math.exp(min(guide.form(leader.expr) / settings.nats_for_e, 50))
+            self.wait, self.lineage = settings.least_work + settings.work_for_forms * growth, leader.lineage
+
+    def after_revision(self, work: float, restart: bool) -> "Patience":
+        return Patience(gained_at=work if restart else self.gained_at)
