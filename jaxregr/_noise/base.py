@@ -112,7 +112,10 @@ class Noise(ABC):
     def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
         """Under which least squares stands in for this model, for formulas that predict about so; by default, y.
         It is infinite on rows that should be left out."""
-        prediction = data.y if prediction is None else prediction
+        return self.secant_sigma(data, data.y if prediction is None else prediction)
+
+    def secant_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
+        """Under which least squares has this model's slope at the prediction."""
         objective = self.objective(data, prediction)
         return 1 / objective.loss.secant(data.y, prediction, objective.weights)
 

@@ -74,7 +74,7 @@ class Discrete(Noise):
         return best
 
     def information(self, data: Dataset, prediction: np.ndarray, rank: int) -> Information:
-        rows = data.with_noise(super().screening_sigma(data, prediction), known=True)
+        rows = data.with_noise(self.secant_sigma(data, prediction), known=True)
         return Information(rows, unbiased(len(data), rank) if self.dispersion else 1.0)
 
     def _tempered_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class Discrete(Noise):
         objective = self.objective(data, prediction)
         deviance = self._loss.rows(data.y, prediction, objective.weights)
         capped = np.abs(data.y - prediction) / np.sqrt(np.fmax(deviance, _USUAL_DEVIANCE))
-        return np.fmax(super().screening_sigma(data, prediction), capped)
+        return np.fmax(self.secant_sigma(data, prediction), capped)
 
     def standardised(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         """Dunn and Smyth's quantile residuals, with a fixed draw within each step of the distribution."""

@@ -19,6 +19,10 @@ _SIGNIFICANT = 4.0  # standard deviations
 _MOST_COLUMNS = 4
 
 
+def as_averages(data: Dataset, columns: np.ndarray, y: np.ndarray, sigma: np.ndarray) -> Dataset:
+    return Dataset(np.ascontiguousarray(columns), y, sigma, data.variables, data.layout, relative=True)
+
+
 def _cells(columns: np.ndarray, count: float) -> np.ndarray:
     """Each row's, among at most `count`. A column of few values leaves more cells to the others."""
     cells = np.zeros(columns.shape[1], np.int64)
@@ -30,51 +34,54 @@ def _cells(columns: np.ndarray, count: float) -> np.ndarray:
     return cells
 
 
-def _significance(cells: np.ndarray, residuals: np.ndarray, weights: np.ndarray) -> float:
-    """Of the cells' mean residuals. Each is judged by its own rows' scatter, which need not be the others'."""
-    terms = residuals * weights
-    sums, squares = np.bincount(cells, terms), np.bincount(cells, terms**2)
-    filled = int(np.count_nonzero(squares))
-    mean_square = np.sum(sums[squares > 0] ** 2 / squares[squares > 0]) / max(filled, 1)
-    return (mean_square ** (1 / 3) - 1) * math.sqrt(4.5 * filled)  # Wilson and Hilferty's form of χ²
+class Residuals:
+    """A formula's, on rows whose sigma is known up to a factor."""
 
+    def __init__(self, expr: Expr, data: Dataset) -> None:
+        weights, errors = data.whiten(np.ones(len(data))), data.y - evaluate(expr, data.columns)
+        usable = (weights > 0) & np.isfinite(weights * errors)
+        self._expr, self._data = expr, data if usable.all() else data.rows(usable)
+        self._weights = weights[usable] / weights[usable].max()
+        self._unit = float(np.abs(errors[usable] * self._weights).max() or 1)
+        self._values = errors[usable] * self._weights / self._unit
 
-def structured_columns(expr: Expr, data: Dataset) -> list[int]:
-    """Those along which the residuals have structure that refitting would not remove, the plainest first."""
-    weights, slopes = data.whiten(np.ones(len(data))), data.whiten(jacobian(expr, data.columns).T)
-    residuals = np.nan_to_num(data.residuals(evaluate(expr, data.columns)), posinf=0, neginf=0)
-    slopes /= np.maximum(np.abs(slopes).max(axis=0), 1e-300)
-    residuals -= slopes @ np.linalg.lstsq(slopes.T @ slopes, slopes.T @ residuals, rcond=1e-14)[0]
-    residuals, weights = residuals / (np.abs(residuals).max() or 1), weights / weights.max()
+    def _means(self, cells: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With their variances. One that a few rare events decide is no surer than its own rows' scatter makes it."""
+        terms, totals = values * self._weights, np.bincount(cells, self._weights**2)
+        variances = np.maximum(totals * np.mean(values**2), np.bincount(cells, terms**2) / 2)
+        return np.bincount(cells, terms) / totals, variances / totals**2
 
-    def significance(some: list[int]) -> float:
-        return max(
-            _significance(_cells(data.columns[some], bins ** len(some[:2])), residuals, weights)
-            for bins in _BINS[: 4 - len(some[:2])]
-        )
+    def structured_columns(self) -> list[int]:
+        """Those along which there is structure that refitting would not remove, the plainest first."""
+        columns = self._data.columns
+        slopes = np.nan_to_num(jacobian(self._expr, columns) * self._weights, posinf=0, neginf=0)
+        slopes /= np.maximum(np.abs(slopes).max(axis=1, keepdims=True), 1e-300)
+        values = self._values - np.linalg.lstsq(slopes @ slopes.T, slopes @ self._values, rcond=1e-14)[0] @ slopes
 
-    alone = np.array([significance([i]) for i in range(len(data.columns))])
-    found = [i for i in np.argsort(-alone).tolist() if alone[i] > _SIGNIFICANT][:_MOST_COLUMNS]
-    used = sorted(columns_used(expr))[:_MOST_COLUMNS]
-    return found or (used if len(used) > 1 and significance(used) > _SIGNIFICANT else [])
+        def significance(some: list[int], count: int) -> float:
+            means, variances = self._means(_cells(columns[some], count), values)
+            squares = (means**2 / variances)[variances > 0]
+            # Wilson and Hilferty's form of χ²
+            return (squares.mean() ** (1 / 3) - 1) * math.sqrt(4.5 * len(squares)) if len(squares) else 0
 
+        alone = np.array([max(significance([i], bins) for bins in _BINS) for i in range(len(columns))])
+        found = [i for i in np.argsort(-alone).tolist() if alone[i] > _SIGNIFICANT][:_MOST_COLUMNS]
+        used = sorted(columns_used(self._expr))[:_MOST_COLUMNS]
+        if found or len(used) < 2:
+            return found
+        return used if max(significance(used, bins**2) for bins in _BINS[:2]) > _SIGNIFICANT else []
 
-def averaged(expr: Expr, data: Dataset, along: list[int]) -> Dataset:
-    """At most `WORKING_ROWS` rows, in an order in which every prefix covers the data. Only sigma's ratios count."""
-    weights = data.whiten(np.ones(len(data)))
-    residuals = data.y - evaluate(expr, data.columns)
-    usable = (weights > 0) & np.isfinite(residuals)
-    columns, residuals, weights = data.columns[:, usable], residuals[usable], (weights[usable] / weights.max()) ** 2
-    _, firsts, cells = np.unique(_cells(columns[along], WORKING_ROWS), return_index=True, return_inverse=True)
-    totals = np.bincount(cells, weights)
-    # The other columns keep one row's values, so that their terms are still fitted.
-    centres = columns[:, firsts]
-    centres[along] = [np.bincount(cells, weights * column) / totals for column in columns[along]]
-    y = evaluate(expr, centres) + np.bincount(cells, weights * residuals) / totals
-    order = np.flatnonzero(np.isfinite(y))
-    order = order[spread_order(centres[along][:, order], y[order])]
-    return as_averages(data, centres[:, order], y[order], totals[order] ** -0.5)
-
-
-def as_averages(data: Dataset, columns: np.ndarray, y: np.ndarray, sigma: np.ndarray) -> Dataset:
-    return Dataset(np.ascontiguousarray(columns), y, sigma, data.variables, data.layout, relative=True)
+    def averaged(self, along: list[int]) -> Dataset:
+        """At most `WORKING_ROWS` rows, in an order in which every prefix covers the data."""
+        columns, weights = self._data.columns, self._weights**2
+        _, firsts, cells = np.unique(_cells(columns[along], WORKING_ROWS), return_index=True, return_inverse=True)
+        # The other columns keep one row's values, so that their terms are still fitted.
+        centres = columns[:, firsts]
+        centres[along] = [np.bincount(cells, weights * columns[i]) / np.bincount(cells, weights) for i in along]
+        means, variances = self._means(cells, self._values)
+        # A cell of nothing but zeros is no surer than one more count would make it, whatever the formula expects.
+        variances += 6 * np.bincount(cells, (self._data.resolution / self._unit) ** 2) / np.bincount(cells) ** 3
+        y = evaluate(self._expr, centres) + self._unit * means
+        order = np.flatnonzero(np.isfinite(y + variances))
+        order = order[spread_order(centres[along][:, order], y[order])]
+        return as_averages(self._data, centres[:, order], y[order], np.sqrt(variances[order]))

@@ -8,11 +8,12 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.derivatives import jacobian
 from .._core.expression import evaluate
+from .._scoring.criteria import Score
 from .archive import Archive
-from .averaging import averaged, structured_columns
+from .averaging import Residuals
 from .columns import ColumnScreen, rows_for_screening
 from .problem import Problem
-from .reweighting import explanation, stand_in
+from .reweighting import contenders, explanation, stand_in
 from .settings import WORKING_ROWS, EvidenceSettings
 
 
@@ -70,8 +71,14 @@ def with_all_rows(archive: Archive) -> Problem:
     problem, leader = archive.problem, archive.leader
     if len(problem.data) < 2 * WORKING_ROWS or problem.noise.is_users or leader.loss <= problem.working.floor:
         return problem
-    found = explanation(problem, [leader.expr], problem.data)
-    weighted = stand_in(found, problem.data).data
-    along = structured_columns(found.expr, weighted)
-    problem.meter.work += problem.settings.costs.inference
-    return replace(problem, averages=averaged(found.expr, weighted, along)) if along else problem
+    data, formulas, judge = problem.data, contenders(archive), Score(problem.language, problem.domain)
+    noise = explanation(problem, formulas, data).noise
+    # A leader may have fitted the last averages and not the rows, and its errors must not go into the next ones.
+    expr = min(formulas, key=lambda expr: sum(judge.parts(expr, data, noise).values()))
+    prediction = evaluate(expr, data.columns)
+    if not math.isfinite(noise.misfit(data, prediction)):
+        return problem
+    residuals = Residuals(expr, data.with_noise(noise.secant_sigma(data, prediction), known=False))
+    along = residuals.structured_columns()
+    problem.meter.work += problem.settings.costs.inference * len(formulas)
+    return replace(problem, averages=residuals.averaged(along)) if along else problem

@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from .._core.expression import evaluate
-from .._models.diagnostics import has_structure
 from .._scoring.criteria import Score
 from .archive import Archive
 from .reweighting import shows_noise
@@ -32,9 +30,9 @@ class Patience:
     def judge(self, archive: Archive) -> None:
         """Once a look at the leader's residuals has found nothing to change."""
         problem, leader, settings = archive.problem, archive.leader, archive.problem.settings.patience
-        data, guide = problem.working.data, problem.guide
-        residuals = data.residuals(evaluate(leader.expr, data.columns))
-        if isinstance(guide, Score) and leader.ranks and shows_noise(archive) and not has_structure(residuals, data):
+        guide = problem.guide
+        by_chance = 3.1 * math.sqrt(2 / len(problem.working.data))  # exceeded once in a thousand
+        if isinstance(guide, Score) and leader.ranks and shows_noise(archive, by_chance):
             growth = math.exp(min(guide.form(leader.expr) / settings.nats_for_e, 50))
             self.wait, self.lineage = settings.least_work + settings.work_for_forms * growth, leader.lineage
 

@@ -20,6 +20,7 @@ from .._regression.with_noise import fit_with_noise, polished
 from .._scoring.criteria import Score
 from .archive import Archive
 from .problem import Problem
+from .settings import WORKING_ROWS
 
 
 class Explained(NamedTuple):
@@ -68,15 +69,18 @@ def stand_in(reference: Explained, data: Dataset) -> Objective:
     """Least squares with the weights that the noise gives the rows about this formula."""
     prediction = evaluate(reference.expr, data.columns)
     noise = reference.noise.refitted(data, prediction, 1e-2)
-    sigma = noise.screening_sigma(data, prediction if math.isfinite(noise.misfit(data, prediction)) else None)
+    if not math.isfinite(noise.misfit(data, prediction)):
+        sigma = noise.screening_sigma(data)
+    else:  # screening weights are safer, but biased, and many rows show that
+        sigma = (noise.secant_sigma if len(data) > WORKING_ROWS else noise.screening_sigma)(data, prediction)
     return Objective(data.with_noise(sigma, noise.is_known(data)))
 
 
-def shows_noise(archive: Archive) -> bool:
+def shows_noise(archive: Archive, most_structure: float = 1) -> bool:
     """Whether the leader's residuals are noise more than misfit."""
     data = archive.problem.working.data
     residuals = data.residuals(evaluate(archive.leader.expr, data.columns))
-    return agreement(residuals, data.neighbours) < archive.problem.settings.noise.most_structure
+    return agreement(residuals, data.neighbours) < min(most_structure, archive.problem.settings.noise.most_structure)
 
 
 def contenders(archive: Archive) -> list[Expr]:
