@@ -46,7 +46,41 @@ DEVELOPMENT = {
     "ISLR/Default": ("balance", "default == 'Yes'"),
     "boot/calcium": ("time", "cal"),
 }
-RELATIONS = DEVELOPMENT
+# Listed once the search was finished. It must not be developed on these.
+UNSEEN = {
+    "datasets/stackloss": ("Air_Flow", "stack_loss"),
+    "datasets/airquality": ("Temp", "Ozone"),
+    "datasets/iris": ("Petal_Length", "Petal_Width"),
+    "datasets/ToothGrowth": ("dose", "len"),
+    "datasets/airmiles": ("time", "value"),
+    "MASS/cats": ("Bwt", "Hwt"),
+    "MASS/hills": ("dist", "time"),
+    "MASS/Cars93": ("Weight", "MPG_city"),
+    "MASS/steam": ("Temp", "Press"),
+    "MASS/muscle": ("Conc", "Length"),
+    "MASS/forbes": ("bp", "pres"),
+    "MASS/Rubber": ("hard", "loss"),
+    "boot/survival": ("dose", "surv"),
+    "drc/earthworms": ("dose", "number/total"),
+    "drc/terbuthylazin": ("dose", "rgr"),
+    "nlme/Spruce": ("days", "logSize"),
+    "nlme/Fatigue": ("cycles", "relLength"),
+    "carData/Leinhardt": ("income", "infant"),
+    "carData/Ornstein": ("assets", "interlocks"),
+    "gapminder/gapminder": ("gdpPercap", "lifeExp", "year == 2007"),
+    "ggplot2/diamonds": ("carat", "price"),
+    "palmerpenguins/penguins": ("flipper_length_mm", "body_mass_g"),
+    "Stat2Data/Perch": ("Length", "Weight"),
+    "Stat2Data/Putts1": ("Length", "Made"),
+    "Stat2Data/MedGPA": ("GPA", "Acceptance"),
+    "Stat2Data/SpeciesArea": ("Area", "Species"),
+    "DAAG/roller": ("weight", "depression"),
+    "quantreg/engel": ("income", "foodexp"),
+    "openintro/orings": ("temperature", "damaged"),
+    "COUNT/fishing": ("meandepth", "totabund"),
+}
+RELATIONS = DEVELOPMENT | UNSEEN
+SAME = 0.02  # of y's range
 
 
 def relation(name):
@@ -83,19 +117,30 @@ def other_units(x, y):
     return 37.3, 1.0 if unitless else 0.0413
 
 
+def in_two_units(x, y):
+    x_unit, y_unit = other_units(x, y)
+    return (x, y), (x * x_unit, y * y_unit)
+
+
+def curves(best, rescaled, x, y):
+    (x_unit, y_unit), grid = other_units(x, y), grid_for(x)
+    return best.predict(grid), rescaled.predict(grid * x_unit) / y_unit
+
+
+def moved(best, rescaled, x, y):
+    return float(np.nan_to_num(np.abs(np.subtract(*curves(best, rescaled, x, y))).max() / np.ptp(y), nan=np.inf))
+
+
 def run(name):
     import jaxregr as jr
 
     x, y = relation(name)
-    x_unit, y_unit = other_units(x, y)
-    best, rescaled = jr.search(x, y, progress=False).best, jr.search(x * x_unit, y * y_unit, progress=False).best
-    grid = grid_for(x)
-    curves = best.predict(grid), rescaled.predict(grid * x_unit) / y_unit
+    best, rescaled = (jr.search(*data, progress=False).best for data in in_two_units(x, y))
     return {
         "faults": faults(best, x, y),
-        "moved": float(np.nan_to_num(np.abs(np.subtract(*curves)).max() / np.ptp(y), nan=np.inf)),
+        "moved": moved(best, rescaled, x, y),
         "best": [repr(best), repr(rescaled), getattr(best, "noise", "")],
-        "curves": [curve.tolist() for curve in curves],
+        "curves": [curve.tolist() for curve in curves(best, rescaled, x, y)],
     }
 
 
@@ -115,9 +160,10 @@ def draw(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(DEVELOPMENT))
+    parser.add_argument("--unseen", action="store_true")
     parser.add_argument("--fresh", action="store_true")
     options = parser.parse_args()
-    results = run_cases("monotone", run, options.sets, options.fresh)
+    results = run_cases("monotone", run, list(UNSEEN) if options.unseen else options.sets, options.fresh)
     for name, result in results.items():
         print(
             f"{name}: {', '.join(result['faults']) or 'sound'}; moved {result['moved']:.1%}",
@@ -125,7 +171,7 @@ def main():
             sep="\n    ",
         )
     print(f"sound: {sum(not result['faults'] for result in results.values())} of {len(results)}")
-    print(f"the same curve in other units: {sum(result['moved'] <= 0.02 for result in results.values())}")
+    print(f"the same curve in other units: {sum(result['moved'] <= SAME for result in results.values())}")
     draw(results, RESULTS / "monotone.png")
 
 

@@ -20,11 +20,11 @@ from jaxregr._fitting import engine, placement
 from jaxregr._search.proposers import sweep
 
 X = np.linspace(0.5, 3, 40)
-Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X)
+Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X**3)
 PRELUDE = """
 import json, os, signal, sys, numpy as np, jax, jaxregr as jr
 X = np.linspace(0.5, 3, 40)
-Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X)
+Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X**3)
 """
 # Saves after every step, and dies in the middle of one of those writes, or just after it.
 KILLED = """
@@ -111,7 +111,7 @@ def test_ctrl_c_returns_what_was_found():
     ) as process:
         shown = ""
         # A fast machine is past size 9 before the bar appears.
-        while not re.search(r"size (9|1\d)", shown) and process.poll() is None:
+        while not re.search(r"size (9|1\d).*best", shown) and process.poll() is None:
             shown += process.stderr.read(20)
         process.send_signal(signal.SIGINT)
         stopped, sse = process.communicate(timeout=120)[0].split()

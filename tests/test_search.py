@@ -194,7 +194,10 @@ def test_awkward_data_give_a_sound_result_and_no_warning(name):
     columns, y, options = awkward_data()[name]
     result = jr.search(columns, y, budget=700, **options)
     assert np.isfinite([*result.best.predict(columns), result.best.description_length]).all()
-    assert result.best.loss <= result.front[0].loss * 2 + 1e-300
+    if name == "wide":  # y is noise, which one of thirty columns always seems to explain
+        assert not result.best.formula.count("x")
+    else:
+        assert result.best.loss <= result.front[0].loss * 2 + 1e-300
     assert "complexity" in repr(result)
 
 

@@ -94,11 +94,14 @@ class UserLoss(Loss):
         def refine(step: jax.Array, best: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
             return best_of(best[0] * 4.0 ** (jnp.arange(-4, 5) / 4.0 ** (step + 1)))
 
+        at_y = jnp.nan_to_num(self._value(y, y), posinf=0, neginf=0)
         if not self.likelihood_like:
-            return jnp.nan_to_num(self._value(y, y), posinf=0, neginf=0)
+            return at_y
         grid = 4.0 ** jnp.arange(-20.0, 21)
-        least = jax.lax.fori_loop(0, 14, refine, best_of(jnp.concatenate([y[None], grid, -grid])))[1]
-        return jnp.where(jnp.isfinite(least), least, 0)
+        best, least = jax.lax.fori_loop(0, 14, refine, best_of(jnp.concatenate([y[None], grid, -grid])))
+        # −ln p falls for ever past p = 1, where it is no longer meant.
+        bottomless = self._value(y, 4 * best) < least - 1e-3 * jnp.abs(least) - 1e-6
+        return jnp.where(jnp.isfinite(least) & ~bottomless, least, at_y)
 
     @usual_promotion
     def _elementwise(self, method: Callable[..., PyTree], *arrays: Array) -> PyTree:

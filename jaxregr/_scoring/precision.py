@@ -13,7 +13,7 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.derivatives import jacobian
 from .._core.expression import Expr, call, evaluate, map_leaves, parameter, parameters, sites
-from .._core.operators import ADD, COS, LOG, MUL, NEG, PARAMETER, POW, SIN, SUB, VARIABLE, Operator
+from .._core.operators import ADD, COS, EXP, LOG, MUL, NEG, PARAMETER, POW, SIN, SUB, VARIABLE, Operator
 from .._core.rounding import root_mean_square
 from .._fitting.host import host_triangle
 from .._noise.base import Noise
@@ -70,9 +70,9 @@ def _roles_and_sizes(expr: Expr, columns: np.ndarray) -> tuple[np.ndarray, np.nd
         elif node.op is POW and (base := node.args[0]).op is PARAMETER:  # c**u is exp(u·ln c)
             found[id(base)] = _FACTOR, base.value * float(np.log(abs(base.value)))
         elif node.op in (ADD, SUB) and above not in (ADD, SUB):
-            # A phase, or a number that is added to a logarithm, may be near zero by chance.
+            # A phase, or a number that is added to a logarithm or an exponent, has no natural zero.
             terms = list(_operands(node, (ADD, SUB)))
-            if above in (SIN, COS):
+            if above in (SIN, COS, EXP):
                 found |= {id(term): (_LEVEL, 1.0) for term in terms if term.op is PARAMETER}
             elif any(factor.op is LOG for term in terms for factor in _operands(term, (MUL, NEG))):
                 size = root_mean_square(evaluate(node, columns))

@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .._core.exact import exact_form
-from .._core.expression import Expr, columns_used, map_parameters, parameter, sites
+from .._core.expression import Expr, columns_used, map_parameters, parameter, parameters, sites
 from .._core.normal_form import Call, Number, Sum, Term
 from .._core.operators import ADD, COS, EXP, LOG, PARAMETER, POW, SIN, TAN, VARIABLE
 from .._core.parser import parse
@@ -139,7 +139,8 @@ class Prior:
     def nats(self, expr: Expr, n_variables: int) -> float:
         reading = _Reading(expr, n_variables)
         if not columns_used(expr):
-            return reading.nats - math.log(_CONSTANT_SHARE)
+            pure = _PURE_NUMBER_NATS * (not parameters(expr))  # zero and one come free only beside a variable
+            return max(reading.nats, pure) - math.log(_CONSTANT_SHARE)
         grammar = (
             sum(map(self._choice_nats, reading.choices))
             + reading.exponents

@@ -32,7 +32,8 @@ class Patience:
         problem, leader, settings = archive.problem, archive.leader, archive.problem.settings.patience
         guide = problem.guide
         by_chance = 3.1 * math.sqrt(2 / len(problem.working.data))  # exceeded once in a thousand
-        if isinstance(guide, Score) and leader.ranks and shows_noise(archive, by_chance):
+        noisy = leader.ranks and leader.loss > problem.working.floor
+        if isinstance(guide, Score) and noisy and shows_noise(archive, by_chance):
             growth = math.exp(min(guide.form(leader.expr) / settings.nats_for_e, 50))
             self.wait, self.lineage = settings.least_work + settings.work_for_forms * growth, leader.lineage
 
