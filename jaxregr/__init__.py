@@ -22,7 +22,7 @@ from ._search.search import search
 if TYPE_CHECKING:
     from ._estimator import SymbolicRegressor as SymbolicRegressor
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Model",
     "Primitive",

@@ -65,11 +65,12 @@ def search(
     dropna: bool = False,
     progress: bool | None = None,
 ) -> SearchResult:
-    """Find formulas for y, and choose one by its error and complexity.
+    """Find formulas for y, infer its noise, and choose the formula with the least score.
 
-    With `max_size`, every superposition of `primitives` up to that many vertices is fitted. Without it, the search
-    also grows its best models and tests sums and products of terms, until its `budget` or `time_limit` (seconds) is
-    spent or it finds an exact law. An interrupt returns what was found so far. See docs/interface.md for the rest.
+    With `max_size`, every superposition of `primitives` up to that many vertices is fitted, by default with least
+    squares and ranked by description length. Without it, the search also grows its best models and tests sums and
+    products of terms, until it finds an exact law or its `budget` or `time_limit` (seconds) is spent. With no `budget`
+    it also ends once only noise is left. An interrupt returns what was found so far. See docs/interface.md.
 
     >>> x = np.linspace(1, 4, 40)
     >>> search(x, 3 * x**2 + 1).best.formula
