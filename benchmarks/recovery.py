@@ -16,7 +16,7 @@ from harness import data_file, run_cases
 from laws import SUITES
 
 ROWS = 500
-VARIED = ("noise", "relative", "wild", "tell", "irrelevant", "time_limit", "seed")
+VARIED = ("noise", "relative", "wild", "tell", "irrelevant", "time_limit", "budget", "seed")
 NUMPY = vars(np) | {
     "__builtins__": {},
     "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1],
@@ -95,7 +95,8 @@ def run(options, name):
     sigma = np.hypot(options.noise * spread, options.relative * y)
     y = y + sigma * rng.normal(size=ROWS) + 3 * spread * rng.normal(size=ROWS) * (rng.random(ROWS) < options.wild)
     began = time.perf_counter()
-    result = jr.search(X, y, sigma=sigma if options.tell else None, time_limit=options.time_limit, progress=False)
+    effort = {"time_limit": options.time_limit or None, "budget": options.budget}
+    result = jr.search(X, y, sigma=sigma if options.tell else None, progress=False, **effort)
     seconds = time.perf_counter() - began
     return {
         "recovered": is_recovered(result.best.formula, law, box, rng),
@@ -114,7 +115,8 @@ def main():
     parser.add_argument("--wild", type=float, default=0, help="the share of rows that are off by 3 times y's deviation")
     parser.add_argument("--tell", action="store_true", help="pass the true sigma")
     parser.add_argument("--irrelevant", type=int, default=0, help="columns to add that do not matter")
-    parser.add_argument("--time-limit", type=float, default=30)
+    parser.add_argument("--time-limit", type=float, default=30, help="0 for a search with no options")
+    parser.add_argument("--budget", type=int, help="work that is spent even when only noise is left")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--fresh", action="store_true", help="run finished laws again")
     parser.add_argument("--whole-machine", action="store_true", help="one law at a time, as a GPU needs")

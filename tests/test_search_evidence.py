@@ -42,6 +42,11 @@ def test_an_explicit_budget_is_spent(saturation):
     assert result.stopped == "budget" and result.budget >= budget
 
 
+def test_more_time_buys_a_closer_look(saturation):
+    result = jr.search(*saturation, time_limit=12)
+    assert result.stopped == "time_limit" or (result.stopped == "explained" and result.budget >= 3000)
+
+
 def test_structure_that_is_left_keeps_a_search_going(rng):
     assert jr.search(np.linspace(0, 1, 400), np.cumsum(rng.normal(size=400)), time_limit=4).stopped == "time_limit"
 

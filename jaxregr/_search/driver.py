@@ -88,9 +88,9 @@ class Driver:
             proposer.restore(state["proposers"][name])
 
     def run(
-        self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]], thrifty: bool
+        self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]], least: float
     ) -> str:
-        """Returns why it ended. If `thrifty`, that may be because only noise is left to explain."""
+        """Returns why it ended. After the `least` work, that may be because only noise is left to explain."""
         problem = self.problem
         compilation = problem.fitter.prepare(encode([parameter()]), Effort(1, 1, optimizer=problem.optimizers[0]))
         self.sweep.prepare()
@@ -100,7 +100,7 @@ class Driver:
             while not compilation.done() and (left := time_left()) > 0:
                 wait([compilation], min(0.1, left))
             while self.work < budget and not self._hosts.any(time_left() <= 0):
-                if thrifty and self.work >= self.patience.enough:
+                if self.work >= max(least, self.patience.enough):
                     return "explained"
                 if self.steps == 0:
                     self._race(propose(problem, simplest, n_starts=16, depth=10))

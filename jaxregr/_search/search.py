@@ -34,7 +34,7 @@ from .problem import Problem
 from .progress import Progress
 from .result import SearchResult
 from .selection import FINALISTS, Selector
-from .settings import DEFAULT_BUDGET, EvidenceSettings, budgeted, exhaustive
+from .settings import DEFAULT_BUDGET, LEAST_WORK_PER_SECOND, EvidenceSettings, budgeted, exhaustive
 
 MAX_EXHAUSTIVE_VARIABLES = 100
 
@@ -94,6 +94,7 @@ def search(
     seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)
     allowance = math.inf if max_size or time_limit else DEFAULT_BUDGET
     allowance = allowance if budget is None else require_count(budget, "budget", 0)
+    least_work = LEAST_WORK_PER_SECOND * (time_limit or 0) if budget is None else allowance
     whole, unit = (given, 1.0) if outer or callable(loss) else _at_a_usual_size(given)
     data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
     proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
@@ -129,7 +130,7 @@ def search(
 
         saver = None if checkpoint is None else Checkpoint(checkpoint, request, driver, writes=hosts.rank == 0)
         bar = stack.enter_context(closing(Progress(driver, progress, allowance, time_limit)))
-        stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])], budget is None)
+        stopped = driver.run(allowance, time_left, [bar.show, *([saver.save_if_due] if saver else [])], least_work)
     work, columns = driver.work, driver.problem.columns
     selector = Selector(
         driver.archive, whole.with_columns(columns), held_out and held_out.with_columns(columns), given, unit

@@ -7,6 +7,8 @@ from .._core.primitives import PARAMETRIC, Primitive, has_free_constant
 
 WORK_PER_UNIT = 1e4  # of the fitter's, in a unit of budget, which is about a millisecond on one core
 DEFAULT_BUDGET = 21_000
+# Whoever allows more time wants a closer look, so about a quarter of it is used even if only noise seems to be left.
+LEAST_WORK_PER_SECOND = 250
 WORKING_ROWS = 1024  # candidates are compared on this many rows, and only the survivors are fitted to all
 MAX_NODES = 60  # of a parent
 
