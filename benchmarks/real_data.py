@@ -79,14 +79,14 @@ def run_operon(name):
     return summarise([entry[2] for entry in front], driver.choose(front, len(y)), driver.predict, X, y, *held)
 
 
-def run_jaxregr(loss, name):
+def run_jaxregr(loss, seed, name):
     import jaxregr as jr
 
     driver, (X, y, *held) = peer("operon_front"), split(name)
     driver.FUNCTIONS |= {function: getattr(np, function) for function in ("cos", "tanh", "abs", "arctan", "arcsin")}
     driver.FUNCTIONS |= {"pi": np.pi, "cosh": np.cosh, "arccos": np.arccos}
     result = jr.search(
-        {f"X{i + 1}": column for i, column in enumerate(X.T)}, y, loss=loss, time_limit=30, progress=False
+        {f"X{i + 1}": column for i, column in enumerate(X.T)}, y, loss=loss, seed=seed, time_limit=30, progress=False
     )
     return summarise([model.formula for model in result.front], result.best.formula, driver.predict, X, y, *held)
 
@@ -96,11 +96,17 @@ def main():
     parser.add_argument("sets", nargs="*", default=REFERENCE)
     parser.add_argument("--unseen", action="store_true", help="run the sets from R's packages instead")
     parser.add_argument("--loss", default="squared", help="Operon minimises squares, and so does the measure of error")
+    parser.add_argument("--seed", type=int, default=0, help="of jaxregr's search")
     parser.add_argument("--fresh", action="store_true", help="run jaxregr again on sets that it has finished")
     options = parser.parse_args()
     sets = list(UNSEEN) if options.unseen else options.sets
     theirs = run_cases("real_data_operon", run_operon, sets)
-    ours = run_cases(f"real_data_{options.loss}", partial(run_jaxregr, options.loss), sets, options.fresh)
+    ours = run_cases(
+        f"real_data_{options.loss}_{options.seed}",
+        partial(run_jaxregr, options.loss, options.seed),
+        sets,
+        options.fresh,
+    )
     cells, held = [], []
     print(f"{'our error / Operon error':32}", *(f"{n:8}" for n in NODES), "held out")
     for name in sets:

@@ -59,6 +59,8 @@ def test_a_start_at_which_one_row_is_zero_over_zero_is_used(row, rng):
 def test_a_start_that_is_given_up_is_reported():
     with pytest.warns(RuntimeWarning, match="start was given up.*not finite"):
         assert jr.fit("log(x + b)", X, np.log(X + 2), [-3]).params == pytest.approx([2])
+    with pytest.warns(RuntimeWarning, match="start was given up.*explains little"):
+        assert jr.fit("a*exp(-(x - m)**2)", X, 3 * np.exp(-((X - 2) ** 2)), [1, 100]).params == pytest.approx([3, 2])
     x = np.linspace(0, 80, 400)
     for formula in ("sin(w*x)", "a*sin(w*x) + c"):
         with pytest.warns(RuntimeWarning, match="start was given up.*explains little"):

@@ -145,7 +145,7 @@ def test_a_fit_that_is_cut_short_says_so():
 
 
 def test_parameters_that_stand_in_for_each_other_have_infinite_errors():
-    model = jr.fit("a*b*x + c", X, Y, [1, 1, 1])
+    model = jr.fit("a*b*x + c", X, Y, [1, -1, 1])
     assert (model.rank, np.isinf(model.stderr).tolist()) == (2, [True, True, False])
 
 

@@ -38,7 +38,9 @@ def test_binomial_matches_a_glm(trials, rng):
     count = 1 if trials is None else trials
     wins = rng.binomial(count, expit(1.5 * X - 2))
     theirs = sm.GLM(np.column_stack([wins, count - wins]), DESIGN, sm.families.Binomial()).fit(tol=1e-12)
-    assert_matches(jr.fit(LOGISTIC, X, wins / count, loss="binomial", trials=trials), theirs)
+    assert_matches(
+        jr.fit(LOGISTIC, X, wins / count, loss="binomial" if trials is None else None, trials=trials), theirs
+    )
     assert jr.fit_many([LOGISTIC], X, wins / count, loss="binomial", trials=trials).loss == pytest.approx(
         theirs.deviance
     )
@@ -204,7 +206,7 @@ def test_a_zero_weight_leaves_a_row_out_of_every_fit(rng):
         ([1, -1, 2], {"loss": "poisson"}, "counts, but y is -1 at row 1"),
         ([1, 0, 2], {"loss": "binomial", "trials": 3}, "successes over trials"),
         ([1, 0, 0.5], {"loss": "binomial"}, "needs trials="),
-        ([1, 0, 1], {"trials": 3}, "goes with"),
+        ([1, 0, 1], {"trials": 3, "loss": "squared"}, "goes with"),
         ([1, 0, 1], {"loss": "poisson", "sigma": 1}, "no sigma"),
         ([1, 0, 1], {"weights": [1, -1, 1]}, "weights must be positive.*row 1"),
         ([1, 0, 1], {"weights": 0}, "no rows"),
@@ -215,3 +217,18 @@ def test_a_zero_weight_leaves_a_row_out_of_every_fit(rng):
 def test_bad_noise_names_its_cause(y, options, cause):
     with pytest.raises(ValueError, match=cause):
         jr.fit("a*x", [1, 2, 3], y, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_true_sigma_is_kept_though_y_is_positive(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 5, 500)
+    y = np.abs(x + 2.5 + rng.normal(size=500))
+    assert jr.fit("a*x + b", x, y, [1, 1], sigma=1.0, loss="auto").params == pytest.approx(np.polyfit(x, y, 1))
+
+
+def test_a_search_under_a_loss_of_logits_finds_the_logit(rng):
+    x = rng.normal(size=(300, 2))
+    y = rng.binomial(1, expit(x @ [2, 1]))
+    best = jr.search(x, y, loss=lambda y, z: jnp.logaddexp(0, z) - y * z, budget=600).best
+    assert np.abs(expit(best.fitted) - expit(x @ [2, 1])).mean() < 0.07

@@ -92,3 +92,29 @@ def test_a_checkpoint_keeps_the_averaged_rows(rng, tmp_path):
     y = 2 * x + 0.05 * np.sin(5 * x) + 0.5 * rng.normal(size=len(x))
     assert "sin" in jr.search(x, y, budget=1000, checkpoint=(path := tmp_path / "progress.json")).best.formula
     assert outcome(jr.search(x, y, budget=1300, checkpoint=path)) == outcome(jr.search(x, y, budget=1300))
+
+
+def test_a_faint_effect_of_a_column_with_two_values_is_found(rng):
+    X = np.column_stack([rng.uniform(1, 4, 40_000), rng.integers(0, 2, 40_000)])
+    result = jr.search(X, 30 * np.exp(-0.7 * X[:, 0]) + 2 + 0.1 * X[:, 1] + rng.normal(size=len(X)))
+    assert result.stopped == "explained"
+    assert np.diff(result.best.predict([[2.5, 0], [2.5, 1]])) == pytest.approx([0.1], abs=0.04)
+
+
+def test_plain_interactions_are_not_averaged_away(rng):
+    X = np.column_stack([rng.choice([-1, 1], 20_000), rng.integers(-1, 2, (20_000, 6))])
+    law = np.where(X[:, 0] > 0, 3 + X[:, 1:4] @ [3, 2, 1], X[:, 4:] @ [3, 2, 1] - 3)
+    assert np.std(jr.search(X, law + rng.normal(size=len(X)), budget=4000).best.predict(X) - law) < 0.1
+
+
+def test_a_formula_is_exact_only_if_it_fits_rare_rows_too(rng):
+    X = np.column_stack([rng.uniform(1, 4, 20_000), np.isin(np.arange(20_000), [5, 777, 9000, 15_001])])
+    result = jr.search(X, 2 * X[:, 0] + 0.5 * X[:, 1])
+    assert (result.stopped, result.best.sse) == ("exact", pytest.approx(0, abs=1e-20))
+
+
+def test_a_screened_table_is_not_called_exhausted(wide):
+    X, y = wide
+    result = jr.search({f"c {i}": column for i, column in enumerate(X.T)}, y, budget=300)
+    assert result.coverage.complete_size == 0
+    assert "Exhaustive" not in repr(result) and 3 <= repr(result).count("= column") <= 32

@@ -144,14 +144,13 @@ def _search(options: Namespace) -> None:
 def _fit(options: Namespace) -> None:
     formula = options.model or options.formula
     data, _ = _training_set(options, [formula] if formula else options.basis or ())
-    loss = options.loss or ("binomial" if options.trials else "squared")
     if options.model and (options.formula or options.basis or options.degree is not None):
         raise ValueError("give only one of a formula, --degree and --basis")
     if formula:
-        model = fit(formula, **data, start=dict(options.start), loss=loss, seed=options.seed)
+        model = fit(formula, **data, start=dict(options.start), loss=options.loss, seed=options.seed)
         if not columns_used(model._expression):
             _say(f"warning: the formula uses none of the variables, which are {', '.join(model.variables)}")
-    elif options.start or loss != "squared" or options.trials:
+    elif options.start or options.loss not in (None, "squared") or options.trials:
         raise ValueError("--start, --loss and --trials need a formula")
     elif options.degree is not None:
         model = fit_polynomial(data.pop("X"), degree=options.degree, **data)

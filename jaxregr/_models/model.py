@@ -41,7 +41,7 @@ class Model(Fitted):
         return exports.to_sympy(self._expression)
 
     def to_python(self, name: str = "predict") -> str:
-        """The source of a function of the variables that needs only NumPy."""
+        """The source of a function of the variables that needs only NumPy, and SciPy for its special functions."""
         return exports.to_python(self._expression, self._data.variables, name)
 
     def to_pandas(self) -> Any:

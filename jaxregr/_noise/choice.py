@@ -15,6 +15,10 @@ AUTO = "auto"
 LOSSES = (AUTO, "squared", "log", "student", "poisson", "binomial", *ROBUST)
 
 
+def loss_or_default(loss: str | LossFunction | None, data: Dataset) -> str | LossFunction:
+    return loss if loss is not None else "squared" if data.trials is None else "binomial"
+
+
 def noise_named(loss: str | LossFunction, data: Dataset) -> Noise:
     """For "auto", the guess to begin with."""
     if not callable(loss) and (not isinstance(loss, str) or loss not in LOSSES):

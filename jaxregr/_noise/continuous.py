@@ -78,7 +78,9 @@ class Continuous(Noise):
     def _own_shapes(self, data: Dataset, prediction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those of the parts, and the least that the noise can be."""
         unit = data.y if self.logarithmic else 1.0
-        sigma = data.sigma if data.sigma is None or data.relative else data.sigma / unit
+        # A size that followed each row's own outcome would make no true density, and would win unfairly.
+        level = np.abs(prediction) if self.logarithmic and self.inferred else unit
+        sigma = data.sigma if data.sigma is None or data.relative else data.sigma / level
         least = data.resolution if self.inferred and not data.is_matched_by(prediction) else data.rounding
         return self._shapes(prediction, sigma), least / unit * (self.inferred or self.parts != (GIVEN,))
 

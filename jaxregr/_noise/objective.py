@@ -44,7 +44,7 @@ class Objective:
         """The loss that the rounding of y alone would give. It never excuses more than a known noise does."""
         data = self.data
         with np.errstate(all="ignore"):
-            nearby = self.loss.rows(data.y, data.y + data.rounding, self.weights) - self.least
+            nearby = self.loss.rows(data.y, data.y + data.rounding, self.weights) - self._at_y
         losses = np.nan_to_num(np.abs(nearby), posinf=0)
         return max(float(np.sum(np.minimum(losses, 1) if data.noise_is_known else losses)), 1e-300)
 
@@ -52,6 +52,16 @@ class Objective:
     def signal(self) -> float:
         """The sum of squares of y, in units of the noise."""
         return float(np.sum(self.loss.sizes(self.data.y, self.weights) ** 2))
+
+    @cached_property
+    def _at_y(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(self.loss.rows(self.data.y, self.data.y, self.weights), posinf=0, neginf=0)
+
+    @property
+    def predicts_y(self) -> bool:
+        """Whether the best prediction is y itself, and not, say, its logit."""
+        return np.allclose(self._at_y, self.least, rtol=1e-6, atol=1e-6)
 
     @cached_property
     def least(self) -> np.ndarray:

@@ -51,8 +51,9 @@ class Attempts:
         if best is own.solution or (settled and not gain > _CLEAR_GAIN):
             return Best(own.solution, "")
         remark = ""
-        if complete and (settled or own.solution.status == Status.INVALID):
-            fault = "its fit explains little of y" if settled else "the formula or its loss is not finite there"
+        invalid = own.solution.status == Status.INVALID
+        if complete and (invalid or (gain > _CLEAR_GAIN and not self._explains_much(own.solution))):
+            fault = "the formula or its loss is not finite there" if invalid else "its fit explains little of y"
             remark = f"the start was given up, since {fault}. This fit is from another"
         return Best(self._slowest_alias(best), remark)
 

@@ -22,7 +22,7 @@ from .._models.model import Model
 from .._models.records import Scores
 from .._models.scoring import scored_model
 from .._noise.base import Noise
-from .._noise.choice import AUTO, noise_named
+from .._noise.choice import AUTO, loss_or_default, noise_named
 from .._noise.objective import Objective
 from .multistart import nudged
 from .named import written_out
@@ -74,7 +74,7 @@ def fit_many(
     weights: ArrayLike | None = None,
     trials: ArrayLike | None = None,
     n_starts: int = 16,
-    loss: str | LossFunction = "squared",
+    loss: str | LossFunction | None = None,
     optimizer: Optimizer = "gauss-newton",
     seed: int = 0,
     dropna: bool = False,
@@ -92,6 +92,7 @@ def fit_many(
         raise TypeError("formulas must be a list; use fit for a single formula")
     formulas = list(formulas)
     data = prepare(X, y, sigma, dropna, False, weights, trials, unused_by(formulas))
+    loss = loss_or_default(loss, data)
     noise, optimizers, names = noise_named(loss, data), resolve_optimizers(optimizer), data.names
     steps = None if max_iter is None else require_count(max_iter, "max_iter", 0)
     n_starts, seed = require_count(n_starts, "n_starts"), require_count(seed, "seed", 0)

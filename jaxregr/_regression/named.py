@@ -30,7 +30,7 @@ from .._fitting.solution import Solution, Status
 from .._fitting.user_loss import LossFunction
 from .._models.model import Model
 from .._models.scoring import scored_model
-from .._noise.choice import AUTO, noise_named
+from .._noise.choice import AUTO, loss_or_default, noise_named
 from .attempts import Attempts
 from .callables import expression_of
 from .direct import Limits
@@ -52,7 +52,7 @@ def fit(
     trials: ArrayLike | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] = (),
-    loss: str | LossFunction = "squared",
+    loss: str | LossFunction | None = None,
     optimizer: Optimizer = "gauss-newton",
     max_iter: int | None = None,
     seed: int = 0,
@@ -68,6 +68,7 @@ def fit(
     [3.0, 0.5]
     """
     data = prepare(X, y, sigma, dropna, True, weights, trials, unused_by([formula]))
+    loss = loss_or_default(loss, data)
     noise, optimizers = noise_named(loss, data), resolve_optimizers(optimizer)
     expr = _of_function(formula, start, data) if callable(formula) else written_out(formula, data.names)
     names = [leaf.name for leaf in parameters(expr)]

@@ -14,8 +14,10 @@ _PROBES = 512
 class Domain:
     """The data's range: an interval for one variable, and the segments between rows for several."""
 
-    def __init__(self, data: Dataset, width: int | None = None) -> None:
-        """`width` counts the columns that those of `data` were chosen from."""
+    def __init__(self, data: Dataset, width: int | None = None, predicts_y: bool = True) -> None:
+        """`width` counts the columns that those of `data` were chosen from. Unless a formula `predicts_y`, the range
+        of y says nothing of its values."""
+        self.predicts_y = predicts_y
         self.data, self.width, columns = data, width or len(data.columns), data.columns
         if len(columns) == 1:
             x = np.sort(columns[0])
@@ -41,7 +43,8 @@ class Domain:
 
     def is_regular(self, expr: Expr) -> bool:
         """Whether the formula is finite, with no wild spike, over the whole range."""
-        if not np.all(np.abs(evaluate(expr, self.points) - self._centre) < 10 * self.spread):
+        reach = 10 * self.spread if self.predicts_y else np.inf
+        if not np.all(np.abs(evaluate(expr, self.points) - self._centre) < reach):
             return False
         return not self.has_pole(expr)
 

@@ -39,7 +39,7 @@ class Shape:
         values = evaluate(expr, self._domain.points)
         if not np.isfinite(values).all():
             return POLE_NATS + _OUTSIDE_NATS
-        return self._turns(expr, values) + self._swings(expr, values) + self._outside(values)
+        return self._turns(expr, values) + self._swings(expr, values) + self._outside(values) * self._domain.predicts_y
 
     def _outside(self, values: np.ndarray) -> float:
         share = np.mean((values < self._bounds[0] - self._tolerance) | (values > self._bounds[1] + self._tolerance))
@@ -47,7 +47,9 @@ class Shape:
 
     def _swings(self, expr: Expr, values: np.ndarray) -> float:
         """By how far the curve goes beyond the rows on either side, or beyond any y."""
-        y, spread, on_rows = self._domain.data.y, self._domain.spread, values[self._on_rows]
+        on_rows = values[self._on_rows]
+        y = self._domain.data.y if self._domain.predicts_y else on_rows
+        spread = max(self._domain.spread, np.ptp(y))
         excesses = [values.max() - y.max(), y.min() - values.min()]
         excesses += [values.max() - on_rows.max(), on_rows.min() - values.min()]
         unseen = 0

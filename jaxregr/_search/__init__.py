@@ -1,1 +1,1 @@
-"""The search: proposers, a archive and selection around one driver."""
+"""The search: proposers, an archive and selection around one driver."""

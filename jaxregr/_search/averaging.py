@@ -5,6 +5,8 @@ the formula's value there, plus the cell's mean residual. That keeps nearly all 
 """
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +31,15 @@ def _cells(columns: np.ndarray, count: float) -> np.ndarray:
     samples = [column[:: 1 + len(column) // 20_000] for column in columns]
     for place, i in enumerate(np.argsort([len(np.unique(sample)) for sample in samples], kind="stable")):
         bins = int(count ** (1 / (len(columns) - place)) + 1e-9)
-        edges = np.unique(np.quantile(samples[i], np.arange(1, bins) / bins, method="lower"))
+        if len(edges := np.unique(samples[i])[:-1]) >= bins:
+            edges = np.unique(np.quantile(samples[i], np.arange(1, bins) / bins, method="lower"))
         cells, count = cells * (len(edges) + 1) + np.searchsorted(edges, columns[i]), count / (len(edges) + 1)
     return cells
+
+
+class Structure(NamedTuple):
+    along: list[int]  # columns, the plainest first
+    share: float  # of the residuals' variance
 
 
 class Residuals:
@@ -51,30 +59,38 @@ class Residuals:
         variances = np.maximum(totals * np.mean(values**2), np.bincount(cells, terms**2) / 2)
         return np.bincount(cells, terms) / totals, variances / totals**2
 
-    def structured_columns(self) -> list[int]:
-        """Those along which there is structure that refitting would not remove, the plainest first."""
+    def structure(self) -> Structure:
+        """That which refitting would not remove."""
         columns = self._data.columns
         slopes = np.nan_to_num(jacobian(self._expr, columns) * self._weights, posinf=0, neginf=0)
         slopes /= np.maximum(np.abs(slopes).max(axis=1, keepdims=True), 1e-300)
         values = self._values - np.linalg.lstsq(slopes @ slopes.T, slopes @ self._values, rcond=1e-14)[0] @ slopes
 
-        def significance(some: list[int], count: int) -> float:
-            means, variances = self._means(_cells(columns[some], count), values)
-            squares = (means**2 / variances)[variances > 0]
-            # Wilson and Hilferty's form of χ²
-            return (squares.mean() ** (1 / 3) - 1) * math.sqrt(4.5 * len(squares)) if len(squares) else 0
+        def test(some: list[int], counts: Iterable[int]) -> tuple[float, float]:
+            """Its significance and share, in the cells that show it best."""
+            found = [(0.0, 0.0)]
+            for count in counts:
+                means, variances = self._means(_cells(columns[some], count), values)
+                if len(squares := (means**2 / variances)[variances > 0]):
+                    # Wilson and Hilferty's form of χ²
+                    significance = (squares.mean() ** (1 / 3) - 1) * math.sqrt(4.5 * len(squares))
+                    found.append((significance, np.sum(squares - 1) / len(values)))
+            return max(found)
 
-        alone = np.array([max(significance([i], bins) for bins in _BINS) for i in range(len(columns))])
-        found = [i for i in np.argsort(-alone).tolist() if alone[i] > _SIGNIFICANT][:_MOST_COLUMNS]
+        alone = np.array([test([i], _BINS) for i in range(len(columns))])
+        found = [i for i in np.argsort(-alone[:, 0]).tolist() if alone[i, 0] > _SIGNIFICANT]
         used = sorted(columns_used(self._expr))[:_MOST_COLUMNS]
-        if found or len(used) < 2:
-            return found
-        return used if max(significance(used, bins**2) for bins in _BINS[:2]) > _SIGNIFICANT else []
+        significance, share = test(used, [bins**2 for bins in _BINS[:2]]) if len(used) > 1 else (0, 0)
+        together = Structure(used, share) if significance > _SIGNIFICANT else Structure([], 0)
+        return Structure(found[:_MOST_COLUMNS] or together.along, max(alone[found, 1].sum(), together.share))
 
     def averaged(self, along: list[int]) -> Dataset:
         """At most `WORKING_ROWS` rows, in an order in which every prefix covers the data."""
         columns, weights = self._data.columns, self._weights**2
-        _, firsts, cells = np.unique(_cells(columns[along], WORKING_ROWS), return_index=True, return_inverse=True)
+        cells = _cells(columns[along], WORKING_ROWS)
+        parts = WORKING_ROWS // len(np.unique(cells))  # a few cells would leave too few rows to fit or to show noise
+        cells = cells * parts + np.random.default_rng(0).integers(parts, size=len(cells))
+        _, firsts, cells = np.unique(cells, return_index=True, return_inverse=True)
         # The other columns keep one row's values, so that their terms are still fitted.
         centres = columns[:, firsts]
         centres[along] = [np.bincount(cells, weights * columns[i]) / np.bincount(cells, weights) for i in along]

@@ -1,7 +1,7 @@
 """How much of the space of trees a search went through."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,9 @@ class Coverage:
         size = self.sizes[-1]
         size.distinct, size.fitted, size.complete = size.distinct + len(fitted), size.fitted + int(fitted.sum()), last
         size.failed = size.distinct - size.fitted
+
+    def of_some_columns(self) -> "Coverage":
+        return replace(self, sizes=[replace(size, complete=False) for size in self.sizes])
 
     def __len__(self) -> int:
         return len(self.sizes)

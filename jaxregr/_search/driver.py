@@ -14,7 +14,7 @@ from .._fitting.engine import Effort
 from .._io.documents import Record, unstrict
 from .._io.scores import AddScores
 from .archive import Archive, Candidate
-from .evidence import Looks, with_all_rows, with_more_columns
+from .evidence import Looks, with_all_rows, with_missed_rows, with_more_columns
 from .patience import Patience
 from .pipeline import Hosts, screened_ahead
 from .problem import Problem
@@ -108,6 +108,8 @@ class Driver:
                     race.finish(self.archive)
                 elif ending := self._step():
                     return ending
+                elif problem.settings.stops_early:
+                    self.patience.follow(self.archive, self.work)
                 for observer in after_step:
                     observer()
         except KeyboardInterrupt:
@@ -129,8 +131,6 @@ class Driver:
         if not self.archive.by_key:
             raise ValueError("no formula is finite on every row: check y against the loss and the outer function")
         ending = self._reason_to_stop() if settings.stops_early else None
-        if settings.stops_early:
-            self.patience.follow(self.archive, self.work)
         if settings.revises_noise and self.looks.is_due(self.archive, self.work, bool(ending)):
             self._adopt(*self._revised(bool(ending)))
             return None
@@ -156,6 +156,8 @@ class Driver:
         archive, problem = self.archive, self.problem
         if (wider := with_more_columns(archive)) is not problem:
             return wider, True
+        if (longer := with_missed_rows(archive)) is not problem:
+            return longer, True
         if not ending and not shows_noise(archive):
             return problem, False
         if problem.reweights and problem.averages is None:

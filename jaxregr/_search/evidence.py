@@ -66,8 +66,23 @@ def with_more_columns(archive: Archive) -> Problem:
 
 
 @np.errstate(all="ignore")
+def with_missed_rows(archive: Archive) -> Problem:
+    """A formula that is exact on the sample may lack a term that only rare rows show."""
+    problem, leader = archive.problem, archive.leader
+    if problem.missed_rows or len(problem.data) <= WORKING_ROWS or leader.loss > problem.working.floor:
+        return problem
+    errors = np.nan_to_num(np.abs(problem.data.y - evaluate(leader.expr, problem.data.columns)), nan=np.inf)
+    errors[errors < 100 * problem.data.rounding + 10 * np.quantile(errors, 0.9)] = 0
+    errors[problem.sample_rows] = 0
+    missed = np.argsort(-errors, kind="stable")[: min(np.count_nonzero(errors), problem.settings.evidence.missed_rows)]
+    if not len(missed) or not problem.domain.predicts_y:
+        return problem
+    return replace(problem, missed_rows=tuple(missed.tolist()), screening_sigma=None)
+
+
+@np.errstate(all="ignore")
 def with_all_rows(archive: Archive) -> Problem:
-    """Averaged into few, if they show structure that the leader leaves."""
+    """Averaged into few, if they show structure that the leader leaves and that is too faint for the sample."""
     problem, leader = archive.problem, archive.leader
     if len(problem.data) < 2 * WORKING_ROWS or problem.noise.is_users or leader.loss <= problem.working.floor:
         return problem
@@ -79,6 +94,9 @@ def with_all_rows(archive: Archive) -> Problem:
     if not math.isfinite(noise.misfit(data, prediction)):
         return problem
     residuals = Residuals(expr, data.with_noise(noise.secant_sigma(data, prediction), known=False))
-    along = residuals.structured_columns()
+    along, share = residuals.structure()
     problem.meter.work += problem.settings.costs.inference * len(formulas)
+    # Averages hide all that lies along other columns, so they are no help where the sample shows plenty.
+    if share * WORKING_ROWS / 2 > problem.settings.evidence.plain_nats:
+        return problem if problem.averages is None else replace(problem, averages=None)
     return replace(problem, averages=residuals.averaged(along)) if along else problem

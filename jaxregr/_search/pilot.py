@@ -29,7 +29,7 @@ def with_noise_from_a_pilot(problem: Problem, time_left: Callable[[], float]) ->
         meter=Meter(),
     )
     pilot = Driver(plain, Hosts())
-    if pilot.run(plain.settings.noise.pilot_budget, time_left, [], thrifty=True) == "interrupted":
+    if pilot.run(plain.settings.noise.pilot_budget, time_left, [], least=0) == "interrupted":
         raise KeyboardInterrupt
     if pilot.problem.averages is None:
         found, _ = pilot.reweighting.revised(pilot.archive, pilot.work)

@@ -41,6 +41,7 @@ class Problem:
     seed: int
     settings: Settings
     columns: tuple[int, ...] | None = None  # of a wide table, those in use; later ones are added at the end
+    missed_rows: tuple[int, ...] = ()  # that a formula did not fit, though it fitted the rest of the sample exactly
     averages: Dataset | None = None  # stand for all the rows, once these show more than the sample does
     screening_sigma: np.ndarray | None = None  # of the sample, since the noise was last revised; infinite on wild rows
     sigma_is_known: bool = False
@@ -63,7 +64,8 @@ class Problem:
     @cached_property
     def sample_rows(self) -> np.ndarray:
         """Those on which candidates are compared, in an order in which every prefix covers the data."""
-        return spread_order(self.table.columns, self.table.y)[:WORKING_ROWS]
+        spread = spread_order(self.table.columns, self.table.y)
+        return np.concatenate([np.array(self.missed_rows, int), spread])[:WORKING_ROWS]
 
     @cached_property
     def sample(self) -> Dataset:
@@ -71,7 +73,7 @@ class Problem:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain(self.sample, len(self.table.columns))
+        return Domain(self.sample, len(self.table.columns), not self.noise.is_users or self.working.predicts_y)
 
     @cached_property
     def guide(self) -> Guide:
@@ -139,6 +141,7 @@ class Problem:
         averages = self.averages and [self.averages.columns, self.averages.y, self.averages.sigma]
         return {
             "columns": self.columns,
+            "missed rows": self.missed_rows,
             "averages": averages,
             "sigma": self.screening_sigma,
             "known": self.sigma_is_known,
@@ -148,8 +151,8 @@ class Problem:
         columns, averages = saved["columns"] and tuple(saved["columns"]), None
         if saved["averages"]:
             averages = as_averages(self.table.with_columns(columns), *map(unpacked, saved["averages"]))
-        sigma = saved["sigma"] and unpacked(saved["sigma"])
-        return replace(self, columns=columns, averages=averages, screening_sigma=sigma, sigma_is_known=saved["known"])
+        rows = replace(self, columns=columns, missed_rows=tuple(saved["missed rows"]), averages=averages)
+        return replace(rows, screening_sigma=saved["sigma"] and unpacked(saved["sigma"]), sigma_is_known=saved["known"])
 
     def in_table(self, expr: Expr) -> Expr:
         """With its variables numbered as the table's columns are."""

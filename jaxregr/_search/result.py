@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import require_count
+from .._core.expression import columns_used
 from .._io.documents import Record, write_document
 from .._models import plots, records
 from .._models.model import Model
@@ -70,9 +71,8 @@ class SearchResult:
 
     def _remarks(self) -> list[str]:
         """What a reader should know before trusting the best model."""
-        ending = (
-            f"Exhaustive up to size {self.coverage.complete_size}. The search ended because {_ENDINGS[self.stopped]}."
-        )
+        size = self.coverage.complete_size
+        ending = f"Exhaustive up to size {size}. " * bool(size) + f"The search ended because {_ENDINGS[self.stopped]}."
         if self.criterion != SCORE:
             return [*[f"Noise: {self.best.noise}."] * (not self.best._noise.is_least_squares), ending]
         remarks, weights = [f"Noise: {self.best.noise}."], self.weights
@@ -89,10 +89,11 @@ class SearchResult:
         return [*remarks, ending]
 
     def __repr__(self) -> str:
+        used = set().union(*(columns_used(model._expression) for model in [*self.front, *self.top(5)]))
         renamed = [
             f"{name} = column {key!r}"
-            for name, key in self.best.variables.items()
-            if isinstance(key, str) and key != name
+            for i, (name, key) in enumerate(self.best.variables.items())
+            if i in used and isinstance(key, str) and key != name
         ]
         return "\n".join([str(self._table()), "", *renamed, *self._remarks()])
 

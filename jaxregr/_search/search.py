@@ -18,7 +18,7 @@ from .._fitting.first_order import Optimizer, resolve_optimizers
 from .._fitting.user_loss import LossFunction
 from .._generation.enumeration import require_practical
 from .._io.scores import score_file
-from .._noise.choice import AUTO, noise_named
+from .._noise.choice import AUTO, loss_or_default, noise_named
 from .._scoring.criteria import CRITERIA, LENGTH, SCORE
 from .._scoring.shape import bounds_of
 from .checkpoint import Checkpoint
@@ -78,7 +78,7 @@ def search(
     """
     began = time.monotonic()
     given = prepare(X, y, sigma, dropna, weights=weights, trials=trials)
-    loss = ("squared" if max_size and trials is None else AUTO) if loss is None else loss
+    loss = AUTO if loss is None and not max_size else loss_or_default(loss, given)
     criterion = (LENGTH if max_size else SCORE) if criterion is None else criterion
     chosen, n_variables = resolve_primitives(primitives), len(given.columns)
     if max_size is not None:
@@ -142,7 +142,8 @@ def search(
         front, ranked = selector.select(refit=driver.steps > 0)
     except KeyboardInterrupt:
         (front, ranked), stopped = selector.select(refit=False), "interrupted"
-    return SearchResult(front, ranked, driver.sweep.coverage, stopped, work, criterion)
+    coverage = driver.sweep.coverage if columns is None else driver.sweep.coverage.of_some_columns()
+    return SearchResult(front, ranked, coverage, stopped, work, criterion)
 
 
 def _at_a_usual_size(data: Dataset) -> tuple[Dataset, float]:

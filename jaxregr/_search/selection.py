@@ -71,6 +71,7 @@ class Selector:
         own = (
             problem.reweights
             and problem.settings.any_formula
+            and self.held_out is None  # to which it has been fitted
             and self.archive.appraise(reference.expr, Status.CONVERGED, None)
         )
         chosen += [own] if own and own.ranks else []

@@ -1,4 +1,4 @@
-"""How a search spends its effort: the three presets, and the tuned numbers of its proposers, with their reasons."""
+"""How a search spends its effort: the two presets, and the tuned numbers of its proposers, with their reasons."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -93,6 +93,8 @@ class EvidenceSettings:
     progress: float = 1.5  # the factor by which the leader's loss falls between looks, in a search that has not stalled
     most_columns: int = 32  # in use at once; a wider table is screened
     columns_at_a_time: int = 8
+    missed_rows: int = 16  # that join the sample
+    plain_nats: float = 30.0  # structure worth this much on the sample pays there for a term of several parameters
 
 
 @dataclass(frozen=True)
