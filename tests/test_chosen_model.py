@@ -173,3 +173,13 @@ def test_counts_and_weights_in_a_search(rng):
     expected = jr.fit("a*exp(b*x)", x[5:], counts[5:], [1, 1], loss="poisson")
     assert (*best.params, *best.stderr) == pytest.approx((*expected.params, *expected.stderr), rel=1e-4)
     assert search(x[5:], counts[5:], 1000).best.noise == "counts, with Poisson noise"
+
+
+def test_a_plain_peak_on_few_rows_is_no_constant(rng):
+    x = np.linspace(1, 7, 9)
+    assert jr.search(x, 10 * np.exp(-((x - 4.2) ** 2) / 3) + 0.3 * rng.normal(size=9)).best.r_squared > 0.95
+
+
+def test_the_steps_of_a_rounded_line_are_not_fitted():
+    x = np.linspace(0, 10, 60)
+    assert search(x, np.round(2 + 0.3 * x)).best.complexity <= 7

@@ -215,3 +215,9 @@ def test_every_route_under_strict_dtype_promotion():
         ]
         for model in models:
             np.testing.assert_allclose(model.function(model.params, X), y, atol=1e-5)
+
+
+def test_many_fits_give_the_lowest_frequency_too(rng):
+    t = np.arange(60.0)
+    model = jr.fit_many(["A*sin(w*x + p)"], t, 2 * np.sin(0.9 * t + 1) + 0.05 * rng.normal(size=60), n_starts=128)[0]
+    assert abs(model.params[1]) == pytest.approx(0.9, abs=0.01)

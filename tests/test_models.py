@@ -223,3 +223,13 @@ jaxregr.fit_linear([1, 2, 3], [1, 2, 4])
 print(jax.config.jax_enable_x64)
 """
     assert run_python(code).split() == ["[]", "False", "True", "False"]
+
+
+def test_format_version_2_opens():
+    result = jr.load(Path(__file__).parent / "samples/result_v2.json")
+    assert result.best.predict({"t": [2.0]}) == pytest.approx([7.18048796])
+    assert (result.best.noise, result.criterion) == ("counts, with Poisson noise", "score")
+    assert (result.best.score, result.weights[0]) == pytest.approx((54.0695109, 0.7361338))
+    model = jr.load(Path(__file__).parent / "samples/model_v2.json")
+    assert (*model.params, *model.stderr) == pytest.approx((0.50000024, 1.16627e-06), rel=1e-5)
+    assert (len(model.fitted), model.wild_rows.tolist()) == (10_001, [7])

@@ -232,3 +232,44 @@ def test_a_search_under_a_loss_of_logits_finds_the_logit(rng):
     y = rng.binomial(1, expit(x @ [2, 1]))
     best = jr.search(x, y, loss=lambda y, z: jnp.logaddexp(0, z) - y * z, budget=600).best
     assert np.abs(expit(best.fitted) - expit(x @ [2, 1])).mean() < 0.07
+
+
+def test_a_curve_that_cancels_to_zero_matches_a_probit(rng):
+    x = np.linspace(-10, 10, 200)
+    y = 1.0 * (x + rng.normal(size=200) > 0)
+    theirs = sm.Probit(y, sm.add_constant(x)).fit(disp=0)
+    model = jr.fit("0.5*(1 + erf((a + b*x)/sqrt(2)))", x, y, loss="binomial")
+    assert model.params == pytest.approx(theirs.params, abs=1e-3)
+    assert model.stderr == pytest.approx(theirs.bse, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mean_that_touches_zero_is_not_known_exactly(seed):
+    x = np.linspace(0, 3, 80)
+    model = jr.fit("a + b*x", x, np.random.default_rng(seed).poisson(2 * x), [1, 1], loss="poisson")
+    assert 0.01 < model.stderr[0] < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_counts_that_are_mostly_zero_are_counts(seed):
+    x = np.linspace(0, 10, 200)
+    model = jr.fit("a + b*x", x, np.random.default_rng(seed).poisson(0.05 + 0.03 * x), [0.1, 0.1], loss="auto")
+    assert model.noise.startswith("counts")
+
+
+def test_rates_need_the_exposure_of_new_rows(rng):
+    exposure = rng.uniform(500, 2000, 200)
+    rates = rng.poisson(np.exp(1 + 0.7 * X) * exposure) / exposure
+    model = jr.fit("exp(a + b*x)", X, rates, [1, 1], weights=exposure, loss="poisson")
+    with pytest.raises(ValueError, match="exposure"):
+        model.prediction_interval([1.0])
+    mean = np.exp(1.7)
+    expected = mean + np.array([-1.96, 1.96]) * np.sqrt(mean / 1000)
+    assert np.ravel(model.prediction_interval([1.0], trials=1000)) == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("code", [999, -999, 0])
+def test_a_repeated_error_code_is_wild(code, rng):
+    x = np.linspace(0, 25, 40)
+    y = np.where(np.isin(np.arange(40), [5, 20, 33]), code, 20 + 60 * np.exp(-x / 7) + rng.normal(size=40))
+    assert jr.fit("a + b*exp(-x/c)", x, y, [20, 60, 7], loss="auto").wild_rows.tolist() == [5, 20, 33]

@@ -99,9 +99,8 @@ def shape(formula, x=X, y=None):
 
 
 def test_shapes_that_the_rows_do_not_show_have_a_price():
-    assert shape("exp(-x)") == 0 < shape("(x - 2.01)**2") == shape("sin(5*x)") < shape("sin(300*x)") and shape(
-        "sin(5*x)"
-    ) < POLE_NATS <= shape("1/(x - 2.03)")
+    assert shape("exp(-x)") == 0 < shape("sin(5*x)") < shape("(x - 2.01)**2") < shape("(x - 0.7)**2") <= 5
+    assert shape("sin(300*x)") > 5 and shape("1/(x - 2.03)") >= POLE_NATS
     gap = np.array([1.0, 2, 3, 9, 10])
     assert shape("exp(-(x - 6)**2) + x/100", gap) > shape("exp(-(x - 6)**2) + x/100", np.linspace(1, 10, 50)) + 10
 

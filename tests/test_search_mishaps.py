@@ -139,3 +139,16 @@ def test_a_pickle_of_release_0_3_opens(tmp_path):
     result.save(tmp_path / "result.json")
     assert repr(jr.load(tmp_path / "result.json")) == repr(result)
     assert "Gaussian" in result.best.summary()
+
+
+def test_a_unit_that_overflows_a_coefficient_loses_no_result(rng):
+    x = np.linspace(0.5, 3, 60)
+    y = 1e250 * np.exp(-2 * x) * (1 + 0.01 * rng.normal(size=60))
+    assert jr.search(x, y, max_size=3).best.r_squared > 0.99
+
+
+def test_a_checkpoint_of_format_2_keeps_its_models_and_goes_on(tmp_path):
+    path = shutil.copy(SAMPLES / "checkpoint_v2.json", tmp_path)
+    assert jr.search(SAMPLE_X, SAMPLE_Y, budget=0, checkpoint=path).budget >= 60
+    resumed = jr.search(SAMPLE_X, SAMPLE_Y, budget=400, checkpoint=path)
+    assert resumed.budget >= 400 and resumed.best.r_squared > 0.99

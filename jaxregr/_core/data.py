@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .checks import numbers, require_finite
 from .names import Variables, identifiers
 from .neighbours import nearest_rows
-from .rounding import resolution_of, rounding_of
+from .rounding import resolution_of, rounding_of, steps_of
 
 Inputs: TypeAlias = Any  # X: an array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame
 
@@ -103,6 +103,15 @@ class Dataset:
     def resolution(self) -> np.ndarray:
         return np.maximum(resolution_of(self.columns, self.y), self.rounding)
 
+    def resolution_at(self, prediction: np.ndarray) -> np.ndarray:
+        """A value that rows pile up on stands only for what is near it. From further off it may be an error code."""
+        near = np.abs(self.y - prediction) <= 3**0.5 * self.resolution
+        return np.where(near, self.resolution, self._usual_resolution)
+
+    @cached_property
+    def _usual_resolution(self) -> np.ndarray:
+        return np.maximum(steps_of(self.y) / 12**0.5, self.rounding)
+
     @cached_property
     def neighbours(self) -> np.ndarray:
         return nearest_rows(self.columns, 4)
@@ -116,7 +125,7 @@ class Dataset:
             return bool(np.mean(((self.y - prediction) / allowed) ** 2) <= 1)
 
 
-_OF_X_AND_Y = ("rounding", "resolution", "neighbours")
+_OF_X_AND_Y = ("rounding", "resolution", "_usual_resolution", "neighbours")
 
 
 def prepare(

@@ -54,10 +54,15 @@ def rounding_of(y: np.ndarray) -> np.ndarray:
     return error
 
 
+def steps_of(y: np.ndarray) -> np.ndarray:
+    """Each row's last digit."""
+    digits, steps = _significant_steps(y)
+    return np.maximum(_decimal_step(y), steps * (digits >= 2))
+
+
 def resolution_of(columns: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The least noise that a formula which is not exact may claim, or it could gain without limit on a few values."""
-    digits, steps = _significant_steps(y)
-    steps = np.maximum(_decimal_step(y), steps * (digits >= 2))
+    steps = steps_of(y)
     values, positions, counts = np.unique(y, return_inverse=True, return_counts=True)
     if len(values) > 1:
         # The end of a scale, and any value that rows pile up on, stands for all that is nearer to it than to the next.

@@ -158,9 +158,10 @@ def _surprise(count: Array, mean: Array) -> Array:
     return xp.where(mean >= 0, mean - count - count * xp.log(ratio), xp.nan)
 
 
-def _inverse_root(variance: Array) -> Array:
-    xp = variance.__array_namespace__()
-    return xp.maximum(variance, xp.finfo(variance.dtype).tiny ** 0.5) ** -0.5
+def _off_zero(mean: Array) -> Array:
+    """1 + erf(u) cancels to zero where its slope does not, and such a row would outweigh all others."""
+    xp = mean.__array_namespace__()
+    return xp.maximum(mean, xp.finfo(mean.dtype).eps)
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ class PoissonDeviance(Loss):
         return 2 * weight**2 * _surprise(y, prediction)
 
     def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
-        return weight * _inverse_root(prediction)
+        return weight * _off_zero(prediction) ** -0.5
 
     def sizes(self, y: Array, weight: Array) -> Array:
         return weight * y**0.5
@@ -181,8 +182,7 @@ class BinomialDeviance(Loss):
         return 2 * weight**2 * (_surprise(y, prediction) + _surprise(1 - y, 1 - prediction))
 
     def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
-        eps = prediction.__array_namespace__().finfo(prediction.dtype).eps
-        return weight * _inverse_root(prediction * (1 - prediction + eps))
+        return weight * _off_zero(prediction * (1 - prediction)) ** -0.5
 
 
 SQUARED = Squared()

@@ -225,7 +225,7 @@ class Fitted:
         self, X: Inputs, level: float = 0.95, sigma: ArrayLike | None = None, trials: ArrayLike | None = None
     ) -> Interval:
         """For a new observation at X. A fit with sigma or weights needs the new rows' `sigma` too, and one with
-        unequal trials their `trials`."""
+        unequal trials their `trials`. For Poisson rates that were weighted by exposure, `trials` is the exposure."""
         given = {
             name: numbers(value, name) for name, value in (("sigma", sigma), ("trials", trials)) if value is not None
         }

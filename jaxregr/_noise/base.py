@@ -131,7 +131,8 @@ def positive_band(new: Forecast, spread: np.ndarray | float = 0.0) -> Interval:
     """Even in the logarithm, and wider there by `spread`."""
     with np.errstate(all="ignore"):
         factor = np.exp(np.hypot(np.where(new.error == 0, 0, new.quantile * new.error / new.prediction), spread))
-        return Interval(new.prediction / factor, new.prediction * factor)
+        centre = np.where(new.prediction < 0, np.nan, new.prediction)
+        return Interval(centre / factor, centre * factor)
 
 
 def sigma_of(new: Forecast) -> np.ndarray:

@@ -34,7 +34,7 @@ def noise_named(loss: str | LossFunction, data: Dataset) -> Noise:
         return _without_sigma(Counts(), data)
     if loss == "binomial" or data.trials is not None:
         _require((data.y >= 0) & (data.y <= 1), data, "the binomial loss needs y from 0 to 1: successes over trials")
-        if data.trials is None and data.sigma is None:
+        if data.trials is None:
             _require(np.isin(data.y, (0, 1)), data, "the binomial loss needs trials= unless y is 0 or 1")
         return _without_sigma(Successes(), data)
     if loss == "log":

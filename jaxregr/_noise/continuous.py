@@ -81,7 +81,9 @@ class Continuous(Noise):
         # A size that followed each row's own outcome would make no true density, and would win unfairly.
         level = np.abs(prediction) if self.logarithmic and self.inferred else unit
         sigma = data.sigma if data.sigma is None or data.relative else data.sigma / level
-        least = data.resolution if self.inferred and not data.is_matched_by(prediction) else data.rounding
+        least = (
+            data.resolution_at(prediction) if self.inferred and not data.is_matched_by(prediction) else data.rounding
+        )
         return self._shapes(prediction, sigma), least / unit * (self.inferred or self.parts != (GIVEN,))
 
     def scales(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
@@ -157,8 +159,18 @@ class Continuous(Noise):
     def log_likelihood(self, data: Dataset, prediction: np.ndarray) -> float:
         with np.errstate(all="ignore"):
             scales = self.scales(data, prediction)
-            total = self.tail.log_density(self._errors(data, prediction) / scales).sum() - self._log_units(data, scales)
+            z = self._errors(data, prediction) / scales
+            total = self.tail.log_density(z).sum() - self._log_units(data, scales)
+            if self.inferred and not data.is_matched_by(prediction):
+                total -= self._excess(z, math.sqrt(12) * self._own_shapes(data, prediction)[1] / scales)
         return float(total) if np.isfinite(total) else -math.inf
+
+    def _excess(self, z: np.ndarray, steps: np.ndarray) -> float:
+        """Summed over the values that y can take, a density narrower than their steps comes to more than one. That
+        would let it beat the true probabilities of counts."""
+        z, steps = z[steps > 1], steps[steps > 1]
+        grid = (z / steps - np.round(z / steps) + np.arange(-6, 7)[:, None]) * steps
+        return float(np.log(np.maximum(steps * np.exp(self.tail.log_density(grid)).sum(axis=0), 1)).sum())
 
     def _correction(self, data: Dataset, rank: int) -> float:
         return 1.0 if self.is_known(data) else unbiased(len(data), rank)

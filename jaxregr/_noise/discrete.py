@@ -14,6 +14,7 @@ from .objective import Objective
 
 _USUAL_DEVIANCE = 9  # of a row that is three standard deviations out
 _SEED = 0x5EED_D1CE  # not one that simulated data might share
+_PRESSED = 1e-7  # of the usual value
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,10 @@ class Discrete(Noise):
         return best
 
     def information(self, data: Dataset, prediction: np.ndarray, rank: int) -> Information:
-        rows = data.with_noise(self.secant_sigma(data, prediction), known=True)
+        sigma = self.secant_sigma(data, prediction)
+        # A curve that is pressed against zero or one would seem to be known exactly there.
+        pressed = (np.abs(data.y - prediction) < _PRESSED * data.y.mean()) & (sigma**2 < _PRESSED * np.mean(sigma**2))
+        rows = data.with_noise(np.where(pressed, np.inf, sigma), known=True)
         return Information(rows, unbiased(len(data), rank) if self.dispersion else 1.0)
 
     def _tempered_sigma(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
@@ -95,6 +99,14 @@ class Discrete(Noise):
 
     def scatter(self, data: Dataset, prediction: np.ndarray, new: Forecast) -> Interval:
         trials = self._trials(data)[0] if new.trials is None else new.trials
+        if new.sigma is not None:
+            raise ValueError("counts and successes take no sigma: their noise follows from the prediction")
+        if not np.all((trials > 0) & ((trials % 1 == 0) | isinstance(self, Counts))):
+            raise ValueError("trials must be positive whole numbers")
+        if new.trials is None and data.sigma is not None and np.any(data.sigma != 1):
+            raise ValueError(
+                "this model was fitted with weights: pass the exposure or trials of the new rows as trials"
+            )
         if new.trials is None and np.ptp(self._trials(data)):
             raise ValueError("this model's rows had different numbers of trials: pass the trials of the new rows")
         distribution = self._distribution(new.prediction, trials)
@@ -133,8 +145,8 @@ class Counts(Discrete):
         from scipy import stats  # slow to import
 
         if not self.dispersion:
-            return stats.poisson(prediction)
-        return stats.nbinom(1 / self.dispersion, 1 / self._widening(prediction, trials))
+            return stats.poisson(prediction * trials)
+        return stats.nbinom(1 / self.dispersion, 1 / self._widening(prediction * trials, trials))
 
     def screening_sigma(self, data: Dataset, prediction: np.ndarray | None = None) -> np.ndarray:
         # A mean near zero would pin every other formula to this one.

@@ -46,7 +46,7 @@ def isolated_rows(data: Dataset) -> np.ndarray:
     gaps = np.abs(data.y - centre)
     usual = np.fmax(np.median(np.abs(around - centre[:, None]), axis=1), np.median(gaps[data.neighbours], axis=1))
     # A row on a steep slope has neighbours that are far from theirs too.
-    far = gaps > _ISOLATION * np.fmax(np.fmax(usual, np.median(gaps)), data.resolution)
+    far = gaps > _ISOLATION * np.fmax(np.fmax(usual, np.median(gaps)), data.resolution_at(centre))
     return far & (far.mean() <= _MOST_WILD)
 
 
@@ -108,7 +108,11 @@ def simplest_form(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
     """Plain least squares, if it comes to the same."""
     if isinstance(noise, Continuous) and noise == Continuous(_usual_parts(data), sizes=noise.sizes, inferred=True):
         scales = data.whiten(noise.scales(data, prediction))
-        if scales.max() < 1.05 * (1 if data.noise_is_known else scales.min()):
+        # Plain least squares would reward a formula for following the steps of y's rounding.
+        too_close = not data.is_matched_by(prediction) and data.sse(prediction) < np.sum(scales**2) / 2
+        if scales.max() < 1.05 * (1 if data.noise_is_known else scales.min()) and (
+            data.noise_is_known or not too_close
+        ):
             return Gaussian()
     return noise
 

@@ -55,7 +55,7 @@ class Attempts:
         if complete and (invalid or (gain > _CLEAR_GAIN and not self._explains_much(own.solution))):
             fault = "the formula or its loss is not finite there" if invalid else "its fit explains little of y"
             remark = f"the start was given up, since {fault}. This fit is from another"
-        return Best(self._slowest_alias(best), remark)
+        return Best(self.slowest_alias(best), remark)
 
     def polish(self, objective: Objective, start: np.ndarray) -> Solution:
         return self._from(start, objective).solution
@@ -107,7 +107,7 @@ class Attempts:
             if np.array_equal(guide, unknown, equal_nan=True):
                 return
 
-    def _slowest_alias(self, best: Solution) -> Solution:
+    def slowest_alias(self, best: Solution) -> Solution:
         if best.status == Status.INVALID or custom_operators(self.expr) or self.objective.data.is_correlated:
             return best
         data = self.objective.data

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
 from .._core.data import Dataset, Inputs, prepare
-from .._core.expression import evaluate, parameters, with_values
+from .._core.expression import Expr, evaluate, parameters, with_values
 from .._core.parser import unused_by
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
@@ -24,6 +24,8 @@ from .._models.scoring import scored_model
 from .._noise.base import Noise
 from .._noise.choice import AUTO, loss_or_default, noise_named
 from .._noise.objective import Objective
+from .attempts import Attempts
+from .direct import Limits
 from .multistart import nudged
 from .named import written_out
 from .with_noise import polished, with_its_noise
@@ -36,8 +38,15 @@ class Fits(Sequence[Model]):
     """The fitted models, in order. Each is made when it is asked for; the arrays describe them all."""
 
     def __init__(
-        self, formulas: list[str | Tree], data: Dataset, noises: list[Noise], solution: Solution, sse: np.ndarray
+        self,
+        formulas: list[str | Tree],
+        data: Dataset,
+        noises: list[Noise],
+        solution: Solution,
+        sse: np.ndarray,
+        drawn: bool,
     ) -> None:
+        self._drawn = drawn  # the starts were not the user's, so no frequency is meant but the lowest
         self._formulas, self._data, self._noises, self._solution = formulas, data, noises, solution
         self.sse, self.loss, self.status = sse, solution.sse, solution.status
 
@@ -53,6 +62,8 @@ class Fits(Sequence[Model]):
             return [self[i] for i in range(len(self))[index]]
         expr = with_values(written_out(self._formulas[index], self._data.names), self._solution.params[index])
         noise, status = self._noises[index], Status(self.status[index])
+        if self._drawn and status == Status.CONVERGED:
+            expr = _slowest_alias(expr, noise.objective(self._data))
         if not noise.is_least_squares and status != Status.INVALID:
             noise = noise.refitted(self._data, evaluate(expr, self._data.columns))
         scores = Scores(loss=None if noise.is_least_squares else float(self.loss[index]))
@@ -124,7 +135,15 @@ def fit_many(
         noises,
         Solution([row for part in params for row in part], *map(np.concatenate, rest)),
         np.concatenate(squares),
+        drawn=start is None,
     )
+
+
+def _slowest_alias(expr: Expr, objective: Objective) -> Expr:
+    params = np.array([leaf.value for leaf in parameters(expr)])
+    anywhere = Limits(np.full(len(params), -np.inf), np.full(len(params), np.inf))
+    attempts = Attempts(expr, objective, params, anywhere, [GAUSS_NEWTON], None)
+    return with_values(expr, attempts.slowest_alias(Solution(params, np.inf, Status.CONVERGED, 0)).params)
 
 
 def _fit_noises(formulas: list[str | Tree], data: Dataset, noise: Noise, infer: bool, found: Solution) -> list[Noise]:

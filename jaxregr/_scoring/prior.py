@@ -52,6 +52,8 @@ class _Reading:
     def _sum(self, total: Sum, within: str, nested: bool) -> str:
         place = "top" if within == "top" and not nested else "bracket" if nested else "argument"
         varying, level = [term for term in total.terms if term.factors], any(not term.factors for term in total.terms)
+        if within == "exp" and not nested and varying:  # a number added to an exponent is a factor on the whole
+            level = any(not term.factors and not term.coefficient.free for term in total.terms)
         self._count("terms", (place, self._several), len(varying))
         if len(varying) > nested:  # a bracket of one term must have one
             self.choices.append(_Choice("level", (place, within), level))

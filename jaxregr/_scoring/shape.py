@@ -63,12 +63,17 @@ class Shape:
 
     def _turns(self, expr: Expr, values: np.ndarray) -> float:
         """Along the one variable, or along each of several, on average over a few lines through the data."""
-        count: float = self._reversals(values) if self._single else 0
+        count = self._doubt(values, values[self._on_rows]) if self._single else 0
         for column in () if self._single else sorted(columns_used(expr)):
             points = np.repeat(self._anchors[..., None], _STEPS, axis=2)
             points[column] = self._steps[column]
             count += sum(map(self._reversals, evaluate(expr, points))) / _LINES
         return _TURN_NATS * min(count, 1)
+
+    def _doubt(self, values: np.ndarray, on_rows: np.ndarray) -> float:
+        """A shallow turn is how a formula bends to noise. One that spans y's range is the point of the data."""
+        fall, rise = (np.max(np.maximum.accumulate(side) - side) for side in (on_rows, -on_rows))
+        return max(1 - min(fall, rise) / self._domain.spread, 0) if self._reversals(values) else 0
 
     def _reversals(self, values: np.ndarray) -> int:
         steps = np.diff(values[np.isfinite(values)])

@@ -35,7 +35,8 @@ class Patience:
         noisy = leader.ranks and leader.loss > problem.working.floor
         if isinstance(guide, Score) and noisy and shows_noise(archive, by_chance):
             growth = math.exp(min(guide.form(leader.expr) / settings.nats_for_e, 50))
-            self.wait, self.lineage = settings.least_work + settings.work_for_forms * growth, leader.lineage
+            least = settings.least_work * (1 + (settings.few_rows / len(problem.working.data)) ** 2)
+            self.wait, self.lineage = min(least, settings.most_wait) + settings.work_for_forms * growth, leader.lineage
 
     def after_revision(self, work: float, restart: bool) -> "Patience":
         return Patience(gained_at=work if restart else self.gained_at)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -80,7 +81,12 @@ class Selector:
             # The best formula has the last word on the noise.
             again = explanation(problem, [finalists[0].expr], data)
             if not inference.same_family(again.noise, reference.noise):
-                finalists = self._finalists(chosen, again, data, refit) or finalists
+                second = self._finalists(chosen, again, data, refit) or finalists
+                # … unless that brings in another, which calls for the first noise again.
+                stays = second[0].origin is finalists[0].origin or not inference.same_family(
+                    explanation(problem, [second[0].expr], data).noise, reference.noise
+                )
+                finalists = second if stays else finalists
         if not finalists:
             raise ValueError("no model that was tried is finite, and a value that y can have, on every row")
         distinct = _distinct(finalists, problem.working, problem.criterion == SCORE)
@@ -188,7 +194,9 @@ class Selector:
             length = describe(expr, objective, problem.language, WORKING_ROWS).length
         expr = problem.in_table(problem.outer.written_out(expr) if problem.outer else expr)
         if self.unit != 1:
-            expr, length = simplify(call(MUL, parameter(self.unit), expr)), None
+            expr, length = call(MUL, parameter(self.unit), expr), None
+            with suppress(ArithmeticError):  # the unit may overflow a coefficient
+                expr = simplify(expr)
             noise = noise.refitted(data, evaluate(expr, data.columns))
         scores = Scores(
             finalist.origin.complexity if problem.complexity or self.unit == 1 else None, length, None, parts

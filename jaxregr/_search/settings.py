@@ -103,6 +103,8 @@ class PatienceSettings:
     work that led to its last clear gain. Chosen on the paths of 140 searches with a full budget."""
 
     least_work: int = 400
+    few_rows: int = 20  # below which residuals can hardly show structure, so that the wait grows, up to `most_wait`
+    most_wait: int = 2500
     work_for_forms: int = 120
     nats_for_e: float = 10.0
     repeats: float = 2.0
