@@ -45,9 +45,6 @@ DEVELOPMENT = {
     "ISLR/Auto": ("horsepower", "mpg"),
     "ISLR/Default": ("balance", "default == 'Yes'"),
     "boot/calcium": ("time", "cal"),
-}
-# Listed once the search was finished. It must not be developed on these.
-UNSEEN = {
     "datasets/stackloss": ("Air_Flow", "stack_loss"),
     "datasets/airquality": ("Temp", "Ozone"),
     "datasets/iris": ("Petal_Length", "Petal_Width"),
@@ -78,6 +75,39 @@ UNSEEN = {
     "quantreg/engel": ("income", "foodexp"),
     "openintro/orings": ("temperature", "damaged"),
     "COUNT/fishing": ("meandepth", "totabund"),
+}
+# Listed once the search was finished. It must not be developed on these.
+UNSEEN = {
+    "MASS/whiteside": ("Temp", "Gas", "Insul == 'Before'"),
+    "MASS/Sitka": ("Time", "size"),
+    "MASS/Insurance": ("Holders", "Claims"),
+    "MASS/snails": ("Exposure", "Deaths"),
+    "MASS/crabs": ("CL", "BD"),
+    "datasets/longley": ("GNP", "Employed"),
+    "drc/finney71": ("dose", "affected/total"),
+    "drc/heartrate": ("pressure", "rate"),
+    "drc/algae": ("conc", "vol"),
+    "drc/S.alba": ("Dose", "DryMatter", "Herbicide == 'Glyphosate'"),
+    "nlme/Orthodont": ("age", "distance"),
+    "nlme/Dialyzer": ("pressure", "rate", "QB == 300"),
+    "carData/Duncan": ("education", "prestige"),
+    "carData/Robey": ("contraceptors", "tfr"),
+    "HistData/Galton": ("parent", "child"),
+    "Stat2Data/Kids198": ("Height", "Weight"),
+    "Stat2Data/FlightResponse": ("Lateral", "Flight"),
+    "Stat2Data/PorschePrice": ("Mileage", "Price"),
+    "Stat2Data/MothEggs": ("BodyMass", "Eggs"),
+    "Stat2Data/ElephantsFB": ("Age", "Height"),
+    "openintro/bac": ("beers", "bac"),
+    "openintro/bdims": ("wai_gi", "wgt"),
+    "ggplot2/msleep": ("bodywt", "brainwt"),
+    "ISLR/Hitters": ("AtBat", "Hits"),
+    "DAAG/cfseal": ("weight", "heart"),
+    "DAAG/anesthetic": ("conc", "nomove"),
+    "boot/cloth": ("x", "y"),
+    "robustbase/epilepsy": ("Base", "Ysum"),
+    "robustbase/foodstamp": ("income", "participation"),
+    "mosaicData/SaratogaHouses": ("livingArea", "price"),
 }
 RELATIONS = DEVELOPMENT | UNSEEN
 SAME = 0.02  # of y's range

@@ -183,3 +183,9 @@ def test_a_plain_peak_on_few_rows_is_no_constant(rng):
 def test_the_steps_of_a_rounded_line_are_not_fitted():
     x = np.linspace(0, 10, 60)
     assert search(x, np.round(2 + 0.3 * x)).best.complexity <= 7
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1), (37.3, 0.0413)])
+def test_a_textbook_law_that_leads_by_little_is_found_in_any_units(x_unit, y_unit):
+    table = from_r("quantreg", "engel")
+    assert jr.search(x_unit * table.income, y_unit * table.foodexp).best.template == "c0*x/(x + c1)"

@@ -158,6 +158,12 @@ class Prior:
 
 
 @cache
+def known_curves() -> list[Expr]:
+    """The laws of one variable."""
+    return [parse(text, VARIABLES) for text in KNOWN_LAWS if "y" not in text]
+
+
+@cache
 def known_prior() -> Prior:
     def laws() -> Iterator[tuple[Expr, int, int]]:
         for text, names in KNOWN_LAWS.items():

@@ -24,12 +24,14 @@ from .proposers.growth import Growth
 from .proposers.simplest import admit_simplest
 from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
+from .proposers.textbook import Textbook
 from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
 from .reweighting import Reweighting, shows_noise, without_isolated_rows
 from .settings import WORK_PER_UNIT
 
 _OTHER_PROPOSERS: dict[str, Callable[[Problem], Proposer]] = {
+    "textbook": Textbook,
     "growth": Growth,
     "corrections": Corrections,
     "terms": TermSearch,

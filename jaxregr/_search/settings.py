@@ -78,6 +78,12 @@ class TermSettings:
 
 
 @dataclass(frozen=True)
+class TextbookSettings:
+    starts: int = 12
+    depth: int = 6
+
+
+@dataclass(frozen=True)
 class TidyingSettings:
     leaders: int = 2
     runners_up: int = 12  # the best so many, once there is nothing else to tidy
@@ -136,6 +142,7 @@ class Settings:
     growth: GrowthSettings = GrowthSettings()
     corrections: CorrectionSettings = CorrectionSettings()
     terms: TermSettings = TermSettings()
+    textbook: TextbookSettings = TextbookSettings()
     tidying: TidyingSettings = TidyingSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     patience: PatienceSettings = PatienceSettings()
@@ -175,6 +182,8 @@ def budgeted(primitives: Sequence[Primitive], n_variables: int, has_outer: bool,
         shares["corrections"] = 0.3
         if not has_outer:  # laws of several variables are mostly sums and products of terms
             shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
+            if n_variables == 1:
+                shares["textbook"] = 1.0
             if proportions:
                 shares["logistic sweep"] = 0.12
     return Settings(shares, any_formula)
