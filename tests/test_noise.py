@@ -257,6 +257,12 @@ def test_counts_that_are_mostly_zero_are_counts(seed):
     assert model.noise.startswith("counts")
 
 
+def test_overdispersed_counts_are_seldom_taken_for_log_normal(rng):
+    x = np.linspace(0.1, 3, 50)
+    draws = rng.negative_binomial(3, 3 / (3 + 10 * np.exp(x)), (60, len(x)))
+    assert sum(jr.fit("a*exp(b*x)", x, y, [10, 1], loss="auto").noise.startswith("counts") for y in draws) >= 55
+
+
 def test_rates_need_the_exposure_of_new_rows(rng):
     exposure = rng.uniform(500, 2000, 200)
     rates = rng.poisson(np.exp(1 + 0.7 * X) * exposure) / exposure

@@ -15,6 +15,8 @@ from .tails import Normal, Student, Wild
 
 # What it takes, in nats, to be preferred to the plain model. Chance gives a wrong model 3 in about one data set of 70.
 _OTHER_SIZE_NATS, _SECOND_PART_NATS, _TAIL_NATS, _COUNTS_NATS = 3.0, 2.5, 4.0, 1.0
+# A log-normal curve follows the median, which for overdispersed counts lies well below the mean that is wanted.
+_MEDIAN_OF_COUNTS_NATS = 3.0
 _LEAST_ROWS_FOR_TAILS = 12
 _MOST_WILD = 0.25  # of the rows
 INFERENCE_ROWS = 4096  # are enough to choose by
@@ -61,6 +63,7 @@ def price(noise: Noise, data: Dataset) -> float:
         _OTHER_SIZE_NATS * other_size
         + _SECOND_PART_NATS * (len(noise.parts) - 1)
         + _TAIL_NATS * bool(noise.tail.n_params)
+        + _MEDIAN_OF_COUNTS_NATS * (noise.logarithmic and _may_be_counts(data))
     )
 
 
@@ -139,6 +142,11 @@ def _are_outcomes(data: Dataset) -> bool:
     return data.trials is not None or (not data.noise_is_known and set(np.unique(data.y)) == {0, 1})
 
 
+def _may_be_counts(data: Dataset) -> bool:
+    y = data.y
+    return bool(data.sigma is None and y.min() >= 0 and y.max() < 1e9 and np.all(y == np.round(y)))
+
+
 def _usual_parts(data: Dataset) -> tuple[str, ...]:
     return (CONSTANT if data.sigma is None else GIVEN if data.noise_is_known else SIGMA,)
 
@@ -155,7 +163,7 @@ def _families(data: Dataset) -> Iterator[Noise]:
     elif data.sigma is None:
         sizes += [(ROOT,), (PROPORTIONAL,), (CONSTANT, PROPORTIONAL)]
         sizes += [(PROPORTION,), (CONSTANT, PROPORTION)] * bool(y.min() >= 0 and 0.5 < y.max() <= 1)
-        if y.min() >= 0 and y.max() < 1e9 and np.all(y == np.round(y)):
+        if _may_be_counts(data):
             yield from (Counts(), Counts(0.1))
     yield from (Continuous(parts, Normal(), inferred=True) for parts in sizes)
     yield from (Continuous(parts, Normal(), True, inferred=True) for parts in logarithmic if y.min() > 0)
