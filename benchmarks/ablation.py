@@ -1,13 +1,14 @@
 """What each part of the score is worth: the finalists of one default search are ranked again without it.
 
-On laws with noise, a choice is right if it is the law. On real monotone relations, it is right if it is sound, and
-stable if the choice on the same data in other units is the same curve. The search itself is still led by the whole
-score, so this understates what a part does.
+On laws with noise, a choice is right if it is the law, and on plain noise or a noisy line if it is no more than that.
+On real monotone relations, it is right if it is sound, and stable if the choice on the same data in other units is the
+same curve. The search itself is still led by the whole score, so this understates what a part does.
 """
 
 import argparse
 import zlib
 
+import false_laws
 import monotone
 import numpy as np
 import recovery
@@ -33,6 +34,14 @@ def on_a_law(name):
     return {part: recovery.is_recovered(model.formula, law, box, rng) for part, model in choices(result).items()}
 
 
+def on_no_law(case):
+    import jaxregr as jr
+
+    x, y = false_laws.sample(case)
+    chosen = choices(jr.search(x, y, progress=False))
+    return {part: false_laws.is_right(model, case, x) for part, model in chosen.items()}
+
+
 def on_a_relation(name):
     import jaxregr as jr
 
@@ -50,10 +59,14 @@ def main():
     fresh = parser.parse_args().fresh
     laws = run_cases("ablation_laws", on_a_law, list(recovery.suite("laws")), fresh).values()
     relations = run_cases("ablation_relations", on_a_relation, list(monotone.UNSEEN), fresh).values()
-    print(f"{'without':12}{f'of {len(laws)} laws':>12}{f'of {len(relations)}: sound':>16}{'stable':>8}")
+    cases = [f"{kind} {seed}" for kind in ("noise", "line") for seed in range(100, 120)]
+    plain = run_cases("ablation_plain", on_no_law, cases, fresh).values()
+    titles = f"of {len(laws)} laws", f"of {len(plain)} plain", f"of {len(relations)}: sound"
+    print("without     {:>12}{:>13}{:>16}  stable".format(*titles))
     for part in PARTS:
         sound, stable = np.sum([relation[part] for relation in relations], axis=0)
-        print(f"{part:12}{sum(law[part] for law in laws):12}{sound:16}{stable:8}")
+        recovered, right = (sum(case[part] for case in suite) for suite in (laws, plain))
+        print(f"{part:12}{recovered:12}{right:13}{sound:16}{stable:8}")
 
 
 if __name__ == "__main__":

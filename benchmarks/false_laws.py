@@ -7,20 +7,26 @@ import numpy as np
 from harness import run_cases
 
 
-def run(time_limit, case):
-    import jaxregr as jr
-
+def sample(case):
     kind, seed = case.split()
     rng = np.random.default_rng(int(seed))
     x = rng.uniform(rng.uniform(-5, 1), rng.uniform(2, 10), rng.choice([30, 100, 500]))
     slope = rng.choice([-1, 1]) * rng.uniform(0.5, 3) * (kind == "line")
-    y = slope * x + rng.normal(0, 3) + rng.uniform(0.1, 1) * rng.normal(size=len(x))
+    return x, slope * x + rng.normal(0, 3) + rng.uniform(0.1, 1) * rng.normal(size=len(x))
+
+
+def is_right(model, case, x):
+    """The right model is a polynomial of exactly the true degree."""
+    steps = np.diff(model.predict(np.linspace(x.min(), x.max(), 50)))
+    return bool(np.ptp(steps) < 1e-9 and (abs(steps[0]) > 1e-9) == case.startswith("line"))
+
+
+def run(time_limit, case):
+    import jaxregr as jr
+
+    x, y = sample(case)
     best = jr.search(x, y, time_limit=time_limit, progress=False).best
-    # The right model is a polynomial of exactly the true degree.
-    grid = np.linspace(x.min(), x.max(), 50)
-    steps = np.diff(best.predict(grid))
-    right = np.ptp(steps) < 1e-9 and (abs(steps[0]) > 1e-9) == (kind == "line")
-    return {"right": bool(right), "best": f"{len(x)} rows: {best!r}"}
+    return {"right": is_right(best, case, x), "best": f"{len(x)} rows: {best!r}"}
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 RESULTS = Path(__file__).parent / "results"
+os.environ.setdefault("JAXREGR_CACHE", "")  # a cold start compiles, and enumerates
 
 
 def folder(variable):

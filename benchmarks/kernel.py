@@ -9,7 +9,8 @@ from harness import timed
 
 from jaxregr._core.parser import parse
 from jaxregr._core.programs import encode
-from jaxregr._fitting.engine import Effort, Fitter, drawn_jobs
+from jaxregr._fitting.draws import draws_for
+from jaxregr._fitting.engine import Effort, Fitter
 
 UNARY = ["exp({})", "log({})", "sin({})", "sqrt({})", "1/({})"]
 BINARY = ["({}) + ({})", "({}) - ({})", "({})*({})", "({})/({})", "({})**({})"]
@@ -32,7 +33,7 @@ def random_formula(rng):
 rng, x = np.random.default_rng(0), np.linspace(0.2, 3, 32)
 pool = encode([parse(random_formula(rng), ["x"]) for _ in range(500)])
 programs = pool.take(np.arange(8192 if jax.default_backend() == "cpu" else 2**17) % pool.size)
-jobs = drawn_jobs(programs, 16, 0)
+jobs = draws_for(programs, 16, 0).jobs()
 jobs = jobs._replace(start=rng.uniform(0.5, 1.5, jobs.start.shape))
 fitter, effort = Fitter(x[None], 2 * np.exp(-0.7 * x) + 0.3 * x), Effort(20, 0, np.float32)
 fitter.fit(programs, effort, jobs)

@@ -95,7 +95,7 @@ def routes(rows, folder):
         command = [sys.executable, "-m", "jaxregr", "search", str(data), "--target", "y", "--max-size", "3"]
         return (
             lambda: subprocess.run(
-                command, check=True, capture_output=True, env={**os.environ, "XDG_CACHE_HOME": str(folder)}
+                command, check=True, capture_output=True, env={**os.environ, "JAXREGR_CACHE": str(folder)}
             ),
         )
 

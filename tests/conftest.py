@@ -16,7 +16,7 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 def shared_compilations(tmp_path_factory):
     """The many processes that tests start compile each kernel only once among them."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compilations")))
+        patch.setenv("JAXREGR_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
 
 

@@ -145,8 +145,7 @@ def test_an_output_never_replaces_the_input(run, tmp_path):
     assert (tmp_path / "data.csv").read_text() == table()
 
 
-def test_a_missing_file_has_no_traceback(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_a_missing_file_has_no_traceback():
     done = subprocess.run(
         [sys.executable, "-m", "jaxregr", "search", "absent.csv", "--target", "y"], capture_output=True, text=True
     )

@@ -1,6 +1,3 @@
-import json
-
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -9,10 +6,7 @@ from oracles import by_numpy
 from scipy.optimize import least_squares, minimize
 
 import jaxregr as jr
-from jaxregr._core.parser import parse
-from jaxregr._core.programs import encode
-from jaxregr._fitting import engine, kernel
-from jaxregr._fitting.placement import Placement
+from jaxregr._fitting import compilation, engine
 
 X = np.linspace(0.5, 3, 45)
 Y = 2.5 * np.exp(-0.8 * X) + 0.3 * X + 0.02 * np.random.default_rng(1).normal(size=45)
@@ -110,45 +104,25 @@ def test_a_users_loss():
 
 def test_one_compilation_serves_every_shape_of_tree_and_many_row_counts():
     jr.fit_many(FORMULAS, X, Y)
-    before = kernel._compilation.cache_info().misses
+    before = compilation._compilation.cache_info().misses
     for rows in (7, 33, 1000):
         x = np.linspace(0.5, 3, rows)
         jr.fit_many(["a", "tanh(a*x)*cos(x + b) + c*x**3 + d*abs(x - e)"], x, np.sin(x))
-    assert kernel._compilation.cache_info().misses == before
+    assert compilation._compilation.cache_info().misses == before
 
 
-@pytest.mark.parametrize("rows", [30, 300])
-def test_the_gpu_form_agrees_with_the_cpu_form(rows, monkeypatch):
-    x = np.linspace(0.5, 3, rows)
-    fitter = engine.Fitter(x[None], 2.5 * np.exp(-0.8 * x) + 0.3 * x + 0.02 * np.sin(40 * x))
-    programs = encode([parse(formula, ["x"]) for formula in [*FORMULAS, "a*log(x - 1)", "x"]])
-    jobs = engine.drawn_jobs(programs, 8, np.arange(programs.size))
+def test_one_long_formula_sets_the_size_of_no_other(monkeypatch):
+    long, jobs, call = " + ".join(f"w{i}*cos({i}*x)" for i in range(20)), {}, engine.call_packed
 
-    def solutions():
-        return [fitter.fit(programs, engine.Effort(steps, 1e-6, np.float32), jobs) for steps in (0, 2, 60)]
+    def counting(kernel, bucket, batch, draws):
+        jobs[bucket.banks.params] = max(jobs.get(bucket.banks.params, 0), len(set(draws.owner)))
+        return call(kernel, bucket, batch, draws)
 
-    expected = solutions()
-    monkeypatch.setattr(engine, "current_placement", lambda *_: Placement((jax.devices()[0],), True, 1, lanes=2**13))
-    found = solutions()
-    np.testing.assert_allclose(found[0].params, expected[0].params, rtol=1e-4)
-    assert np.mean(np.isclose(found[1].sse, expected[1].sse, rtol=1e-2)) > 0.9
-    best = [engine.best_per_owner(solution[2], jobs.owner).sse for solution in (found, expected)]
-    np.testing.assert_allclose(*best, rtol=0.02)
-
-
-SWEEP = """
-import json, numpy as np, jax, jaxregr as jr
-x = np.linspace(0.5, 3, 40)
-result = jr.search(x, np.sin(2 * x) + x, "arithmetic", max_size=6)
-print(json.dumps([jax.device_count(), [(m.template, m.sse) for m in result.front]]))
-"""
-
-
-def test_the_models_found_do_not_depend_on_the_device_count(run_python):
-    (_, one), (count, four) = (json.loads(run_python(SWEEP, JAX_NUM_CPU_DEVICES=n, JAX_PLATFORMS="cpu")) for n in "14")
-    assert count == 4
-    assert [template for template, _ in four] == [template for template, _ in one]
-    assert [sse for _, sse in four] == pytest.approx([sse for _, sse in one])
+    monkeypatch.setattr(engine, "call_packed", counting)
+    fits = jr.fit_many([*FORMULAS[:2], long, *FORMULAS[2:]], X, Y)
+    assert jobs == {16: len(FORMULAS), 64: 1}
+    assert len(fits[2].params) == 20
+    assert np.delete(fits.sse, 2) == pytest.approx(jr.fit_many(FORMULAS, X, Y).sse, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -14,10 +15,8 @@ import pandas as pd
 import pytest
 
 import jaxregr as jr
-from jaxregr._core.parser import parse
-from jaxregr._core.programs import encode
-from jaxregr._fitting import engine, placement
-from jaxregr._search.proposers import sweep
+from jaxregr._fitting import engine
+from jaxregr._search import settings
 
 X = np.linspace(0.5, 3, 40)
 Y = np.sin(2 * X) + X + 0.01 * np.cos(50 * X**3)
@@ -79,9 +78,9 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path):
     assert [model.sse for model in resumed.front] == pytest.approx([model.sse for model in whole.front])
 
 
-def test_a_sweep_resumes_on_a_device_with_another_batch(tmp_path, monkeypatch):
+def test_a_sweep_resumes_with_another_size_of_batch(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(sweep, "batch_size", lambda settings: 100)
+        patch.setattr(settings, "replace", lambda sweep, **changes: replace(sweep, **changes | {"batch": 100}))
         begun = jr.search(X, Y, "arithmetic", 7, budget=400, checkpoint=tmp_path / "progress.json")
     assert not begun.coverage[-1].complete
     resumed = jr.search(X, Y, "arithmetic", 7, checkpoint=tmp_path / "progress.json")
@@ -159,28 +158,8 @@ def test_every_score_goes_to_parquet(tmp_path):
 
 
 def test_a_dry_run_counts_without_fitting(monkeypatch):
-    monkeypatch.delattr(engine.Fitter, "fit")
+    monkeypatch.delattr(engine.Fitter, "_fit")
     plan = jr.dry_run(X, "arithmetic", 12)
     assert plan.trees == 170_641_224
     assert 0.5 < plan.distinct / 1_083_803 < 2
     assert plan.seconds > jr.dry_run(X, "arithmetic", 8).seconds
-
-
-def test_the_batch_is_halved_when_the_device_runs_out_of_memory(monkeypatch):
-    devices, compiled, sizes = (jax.devices()[0],), engine.compiled, []
-
-    def limited(bucket):
-        sizes.append(bucket.n_jobs)
-        if bucket.n_jobs > 64:
-            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: out of memory")
-        return compiled(bucket)
-
-    monkeypatch.setattr(engine, "compiled", limited)
-    monkeypatch.setattr(placement, "_lanes", {devices: 2**14})
-    monkeypatch.setattr(
-        engine, "current_placement", lambda *_: placement.Placement(devices, True, 1, placement.lanes_for(devices))
-    )
-    fitter, programs = engine.Fitter(X[None], 2 * X), encode([parse("a*x", ["x"])])
-    for _ in range(2):
-        assert fitter.fit_best(programs, engine.Effort(5, 1e-6, np.float32), 100).params[0] == pytest.approx([2])
-    assert sizes == [256, 128, 64, 64]

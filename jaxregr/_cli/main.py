@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from .. import Model, SearchResult, dry_run, fit, fit_basis, fit_linear, fit_polynomial, load, search
@@ -30,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             _check_outputs(options)
             if arguments is None:
-                _set_up_process()
+                sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
             {"search": _search, "fit": _fit, "predict": _predict, "show": _show}[options.command](options)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,15 +47,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _say(message: str) -> None:
     print("jaxregr:", " ".join(message.split()), file=sys.stderr)
-
-
-def _set_up_process() -> None:
-    """The command owns its process, so it may change settings that the library leaves alone."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxregr"
-        jax.config.update("jax_compilation_cache_dir", str(cache))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
 def _check_outputs(options: Namespace) -> None:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .arrays import Array, PyTree, usual_promotion
+from .devices import float64_on_cpu
 from .operators import Operator
 from .slopes import finite_slopes
 from .staging import Staged, identity_of, remembered, stage
@@ -28,7 +29,7 @@ class CustomOperator(Operator):
     @usual_promotion
     def of(cls, name: str, function: Callable[..., Array], *examples: Array, rowwise: bool = True) -> "CustomOperator":
         """A `rowwise` function is one of scalars; any other takes whole columns, and then its parameters."""
-        with jax.enable_x64(True):
+        with float64_on_cpu():
             backward = stage(function, *examples)[0].uses("custom_vjp")
             return cls(name, len(examples), "", function, rowwise, identity_of(function, *examples), backward)
 
@@ -78,7 +79,7 @@ class CustomOperator(Operator):
         """Compiled through jaxregr's own cache: JAX's would keep every loop of every function for ever."""
         arrays = [np.asarray(arg, float) for arg in (np.broadcast_arrays(*args) if self.rowwise else args)]
         key = method, *(array.shape for array in arrays)
-        with jax.enable_x64(True):
+        with float64_on_cpu():
             if key not in self._traces:
                 self._traces[key] = stage(partial(method, self), *arrays)
             staged, captured = self._traces[key]

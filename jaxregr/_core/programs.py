@@ -62,6 +62,19 @@ class Programs(NamedTuple):
             depth[:, i] = depth[rows, sources[:, i]].max(axis=1) + transcendental[:, i]
         return depth.max(axis=1) <= 1
 
+    @property
+    def n_constants(self) -> np.ndarray:
+        operands = self.code[..., 1:].reshape(self.size, -1)
+        return np.where(operands // BANK == CONSTANTS // BANK, operands - CONSTANTS + 1, 0).max(axis=1)
+
+    def trimmed(self) -> "Programs":
+        """Without the padding that only programs which were left out had needed."""
+        return self._replace(
+            code=self.code[:, : self.length.max()],
+            constants=self.constants[:, : self.n_constants.max(initial=1)],
+            values=self.values[:, : self.n_params.max(initial=1)],
+        )
+
     def take(self, chosen: np.ndarray | slice) -> "Programs":
         return Programs(self.operators, *(array[chosen] for array in self[1:]))
 
@@ -111,15 +124,23 @@ def encode(expressions: Iterable[Expr], layout: list[dict[str, int]] | None = No
         raise ValueError(f"a formula fitted in a batch must have under {BANK:,} operators, numbers and columns")
     instructions = np.full((len(widths), max(3, *widths)), CONSTANTS, np.int16)
     instructions[np.arange(instructions.shape[1]) < np.array(widths)[:, None]] = code
-    padded = _padded(np.array(constants), n_constants), n_params, _padded(np.array(values), n_params)
-    return Programs(tuple(opcodes), _padded(instructions, length), length, *padded)
+    padded = padded_rows(np.array(constants), n_constants), n_params, padded_rows(np.array(values), n_params)
+    return Programs(tuple(opcodes), padded_rows(instructions, length), length, *padded)
 
 
-def _padded(flat: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def padded_rows(flat: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     present = np.arange(lengths.max(initial=1)) < lengths[:, None]
     rows = np.zeros(present.shape + flat.shape[1:], flat.dtype)
     rows[present] = flat
     return rows
+
+
+def renumber(code: np.ndarray, bank: int, places: np.ndarray) -> None:
+    """Move each program's operands in one bank to its row of `places`, in place."""
+    in_bank = code // BANK == bank // BANK
+    in_bank[..., 0] = False
+    at = np.flatnonzero(in_bank)
+    code.put(at, bank + places.take(at // code[0].size * places.shape[1] + code.take(at) - bank))
 
 
 def relocate(operands: np.ndarray, bank_sizes: Sequence[int]) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from jax.extend.core import Literal
 
 from .arrays import usual_promotion
+from .devices import float64_on_cpu
 from .expression import Expr, call, constant
 from .operators import ADD, CONSTANT, DIV, EXP, FUNCTIONS, MUL, NEG, POW, SPECIAL, SQRT, SUB, Operator
 
@@ -33,7 +34,7 @@ class _UntranslatableError(Exception):
 @usual_promotion
 def translate(function: Callable[..., Any], leaves: Sequence[Expr]) -> Expr | None:
     """`function` of one scalar for each leaf, written in NumPy's functions; None if they cannot express it."""
-    with jax.enable_x64(True):
+    with float64_on_cpu():
         traced = jax.make_jaxpr(lambda *args: function(*args))(*[jax.ShapeDtypeStruct((), np.float64)] * len(leaves))
         table = list(leaves)
         try:

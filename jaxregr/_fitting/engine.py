@@ -11,17 +11,20 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._core import operators as ops
+from .._core.devices import cpu_device, usable_cores
 from .._core.programs import Programs
+from .accelerator import RUNGS, Accelerator, current_accelerator, rungs_of
+from .compilation import compiled
+from .draws import Counts, Draws, draws_for
 from .first_order import GAUSS_NEWTON, Optimizer
 from .interpreter import Banks, Program
-from .kernel import Bucket, Call, Jobs, compiled
+from .kernel import Bucket, Call, Form, Jobs
 from .losses import SQUARED, Loss
-from .packing import link, padded_to, split_jobs
-from .placement import Placement, current_placement
+from .packing import Analysed, Outcome, analysed, call_packed, padded_to
+from .sharing import Kernel, Queue, in_threads, split
+from .shortening import shortened
 from .solution import Solution, Status
 from .starts import Hints, hints_for
-
-Counts = int | np.ndarray  # one for all programs, or one for each
 
 BLOCK = 64
 MAX_PARAMS = 256
@@ -30,6 +33,9 @@ _COMMON = tuple(ops.BUILT_IN[name] for name in ("identity", "+", "-", "*", "/", 
 _COMMON += tuple(map(ops.BUILT_IN.__getitem__, ("exp", "log", "sin", "cos", "tanh", "cosh", "atan", "asin", "acos")))
 SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
 _USUAL_TABLE = 2**14  # blocks of data: room for 350,000 rows of one variable with no further compilation
+_SECONDS_PER_WORK = 5e-8  # on one core
+_FEWEST_SHARED_JOBS = 8192  # half of an accelerator's call
+_FIRST_STAGE = 24  # iterations
 
 
 class Effort(NamedTuple):
@@ -56,21 +62,8 @@ def suits_float32(*columns: np.ndarray) -> bool:
     return all(1e-3 < size < 1e4 and not 0 < spread < 5e-3 * size for size, spread in sizes)
 
 
-def drawn_jobs(programs: Programs, n_starts: Counts, seeds: Counts) -> Jobs:
-    """`n_starts` jobs for each program that has values to draw. A seed belongs to a program, not to its place."""
-    counts = np.where(np.isnan(programs.values).any(axis=1), n_starts, 1)
-    owner = np.repeat(np.arange(programs.size), counts)
-    ordinal = np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)
-    mixed = np.broadcast_to(seeds, programs.size).astype(np.uint64)[owner] * np.uint64(0x9E3779B97F4A7C15)
-    return Jobs(owner, programs.values[owner], (mixed >> np.uint64(32)).astype(np.int64) + ordinal * 104_729)
-
-
-def best_per_owner(solution: Solution, owner: np.ndarray) -> Solution:
-    """`owner` is sorted. Ties go to the earlier start."""
-    firsts = np.flatnonzero(np.diff(owner, prepend=-1))
-    lowest = np.repeat(np.minimum.reduceat(solution.sse, firsts), np.diff(firsts, append=len(owner)))
-    chosen = np.minimum.reduceat(np.where(solution.sse == lowest, np.arange(len(owner)), len(owner)), firsts)
-    return Solution(*(field[chosen] for field in solution))
+def fits_usual_kernel(programs: Programs) -> np.ndarray:
+    return (programs.n_params <= SMALLEST_BANKS.params) & (programs.length <= SMALLEST_BANKS.results)
 
 
 def outgrows_usual_kernel(n_variables: int, rows: int) -> bool:
@@ -85,7 +78,7 @@ def _next_size(needed: int, smallest: int, factor: int) -> int:
 
 @dataclass
 class Meter:
-    """Effort spent, counted repeatably. The unit is one float32 instruction on a block of rows, about 0.1 µs."""
+    """Effort spent, counted repeatably. The unit is one float32 instruction on a block of rows."""
 
     work: float = 0.0
 
@@ -114,6 +107,7 @@ class Fitter:
         self._sizes = np.nan_to_num(y if loss == SQUARED else loss.sizes(y, weights))
         self._tables: dict[Any, jax.Array] = {}
         self.n_rows, self.loss, self.meter = len(y), loss, meter or Meter()
+        self._accelerator = current_accelerator()  # now, since other threads do not see this one's default device
 
     @cached_property
     def screening_dtype(self) -> type:
@@ -127,62 +121,121 @@ class Fitter:
 
     def fit_best(self, programs: Programs, effort: Effort, n_starts: Counts = 1, seeds: Counts = 0) -> Solution:
         """Each program's best fit from `n_starts` draws of its missing values."""
-        jobs = drawn_jobs(programs, n_starts, seeds)
-        return best_per_owner(self.fit(programs, effort, jobs), jobs.owner)
+        return self._fit(programs, effort, draws_for(programs, n_starts, seeds))
 
     def fit(self, programs: Programs, effort: Effort, jobs: Jobs) -> Solution:
         """One solution for each job, as NumPy arrays. `jobs.owner` is sorted."""
-        placement = current_placement(len(jobs.owner), effort.dtype)
-        # Lanes cannot leave early, so they run a few iterations at a time, and only the unfinished go on.
-        staged = placement.unrolled and effort.optimizer == GAUSS_NEWTON
-        done = min(effort.max_iter, 10) if staged else effort.max_iter
-        solution = self._run(programs, effort._replace(max_iter=done), jobs, placement)
+        draws = Draws(*jobs, np.ones(len(jobs.owner), int))
+        # An accelerator's fits cannot leave early, so they run in stages, and only the unfinished go on.
+        staged = self._helper(effort, draws) and effort.optimizer == GAUSS_NEWTON
+        done = min(effort.max_iter, _FIRST_STAGE) if staged else effort.max_iter
+        solution = self._fit(programs, effort._replace(max_iter=done), draws)
         while done < effort.max_iter and len(rest := np.flatnonzero(solution.status == Status.MAX_ITER)):
             count = min(done, effort.max_iter - done)
-            again = Jobs(jobs.owner[rest], solution.params[rest], jobs.seed[rest])
-            more = self._run(programs, effort._replace(max_iter=count), again, placement)
+            more = self._fit(
+                programs, effort._replace(max_iter=count), draws._replace(start=solution.params).take(rest)
+            )
             for field, values in zip(solution, more._replace(iterations=more.iterations + done), strict=True):
                 field[rest] = values
             done += count
-        self.meter.work += float(
-            np.round(np.sum(self._costs(programs, effort)[jobs.owner] * (solution.iterations + 2)))
-        )
         return solution
 
     def prepare(self, programs: Programs, effort: Effort) -> Future:
-        """Begin to compile what these programs will need, and return its future."""
-        return compiled(self._bucket(programs, effort, current_placement(programs.size, effort.dtype)))
+        """Begin to compile what these programs will need on the CPU, and return its future."""
+        return compiled(self._cpu_bucket(programs, effort))
+
+    def _helper(self, effort: Effort, draws: Draws) -> Accelerator | None:
+        if self._accelerator and self._accelerator.usable and effort.dtype is np.float32:
+            return self._accelerator if draws.repeats.sum() >= _FEWEST_SHARED_JOBS else None
+        return None
+
+    def _fit(self, programs: Programs, effort: Effort, draws: Draws) -> Solution:
+        bucket, costs = self._cpu_bucket(programs, effort), self._costs(programs, effort)[draws.owner]
+        compiled(bucket)
+        batch = analysed(programs, solves_linear=self.loss == SQUARED and bucket.optimizer is None)
+        seconds = costs * draws.repeats * min(effort.max_iter + 2, 12 + effort.max_iter // 4) * _SECONDS_PER_WORK
+        if accelerator := self._helper(effort, draws):
+            best, passes = self._beside(accelerator, bucket, batch, effort, draws, seconds)
+        else:
+            best, passes = self._on_cpu(bucket, batch, effort, draws, seconds, usable_cores())
+        self.meter.work += float(np.round(np.sum(costs * passes)))
+        with np.errstate(over="ignore"):
+            loss = best.sse.astype(float) * self._unit * self._unit - self._least[self._rows(effort) - 1]
+        return best._replace(sse=loss)
+
+    def _on_cpu(
+        self, bucket: Bucket, batch: Analysed, effort: Effort, draws: Draws, seconds: np.ndarray, threads: int
+    ) -> Outcome:
+        parts = split(draws.owner, draws.repeats, seconds, bucket, threads)
+        return _joined(in_threads(lambda part: self._call(bucket, batch, effort, draws.take(part)), parts, threads))
+
+    def _beside(
+        self, accelerator: Accelerator, cpu: Bucket, batch: Analysed, effort: Effort, draws: Draws, seconds: np.ndarray
+    ) -> Outcome:
+        short = batch._replace(programs=shortened(batch.programs))
+        rungs = rungs_of(short.programs, len(self._data) - 2)[draws.owner]
+        kernels = {}
+        for rung, wanted in enumerate(np.bincount(rungs, seconds, len(RUNGS))[: len(RUNGS)]):
+            bucket = self._device_bucket(accelerator, cpu, short.programs, effort, rung)
+            if wanted and (compilation := accelerator.order(bucket, wanted)):
+                kernels[rung] = Kernel(bucket, compilation)
+        if not kernels:
+            return self._on_cpu(cpu, batch, effort, draws, seconds, usable_cores())
+        order = np.lexsort((short.programs.length[draws.owner], rungs))
+        draws, seconds, passes = draws.take(order), seconds[order], (effort.max_iter + 2) * self._blocks(effort)
+        done = Queue[Outcome](accelerator, kernels, rungs[order], draws.repeats, seconds, passes).run(
+            lambda part, bucket: self._call(bucket, short, effort, draws.take(part)),
+            lambda part: self._on_cpu(cpu, batch, effort, draws.take(part), seconds[part], threads=1),
+            usable_cores(),
+        )
+        return _joined([outcome for _, outcome in sorted(done, key=lambda pair: pair[0].start)], np.argsort(order))
 
     def _rows(self, effort: Effort) -> int:
         return min(self.n_rows, effort.rows or self.n_rows)
 
+    def _blocks(self, effort: Effort) -> int:
+        return -(-self._rows(effort) // BLOCK)
+
     def _costs(self, programs: Programs, effort: Effort) -> np.ndarray:
         """Of one iteration, in float32 instructions on a block."""
         per_block = programs.length + 2 + programs.n_params**2 / 12
-        blocks = -(-self._rows(effort) // BLOCK)
-        return per_block * blocks * (2.2 if effort.dtype is np.float64 else 1) + 2 + programs.n_params**3 / 100
+        precision = 2.2 if effort.dtype is np.float64 else 1
+        return per_block * self._blocks(effort) * precision + 2 + programs.n_params**3 / 100
 
-    def _bucket(self, programs: Programs, effort: Effort, placement: Placement) -> Bucket:
-        n_variables, rows = len(self._data) - 2, self._rows(effort)
+    def _cpu_bucket(self, programs: Programs, effort: Effort) -> Bucket:
+        n_variables = len(self._data) - 2
         needed = Banks(programs.n_params.max(), programs.constants.shape[1], n_variables, programs.length.max())
         if needed.params > MAX_PARAMS:
             raise ValueError(f"a formula has {needed.params} parameters; the limit is {MAX_PARAMS}")
-        operators = programs.operators
-        if placement.unrolled:
-            sizes = [int(n if n <= 5 else -(-n // 2) * 2 if n <= 12 else -(-n // 4) * 4) for n in needed]
-            banks = Banks(max(sizes[0], 3), sizes[1], n_variables, max(sizes[3], 5))
-            block = min(_next_size(rows, 32, 2), 256)
-            table_shape = (_next_size(-(-rows // block), 1, 8) * (n_variables + 2), block)
-            n_programs = n_jobs = placement.lanes // block // _next_size(banks.results // 8, 1, 2)
-        else:
-            operators = _COMMON + tuple(sorted(set(operators) - set(_COMMON), key=lambda op: op.name))
-            banks = Banks(*(_next_size(n, least, 4) for n, least in zip(needed, SMALLEST_BANKS, strict=True)))
-            table_shape = (_next_size(-(-rows // BLOCK) * (n_variables + 2), _USUAL_TABLE, 8), BLOCK)
-            # Float32 screens large batches, where long calls leave the host less to do.
-            n_programs, n_jobs = (1024, 8192) if effort.dtype is np.float32 else (256, 2048)
-        optimizer = None if effort.optimizer == GAUSS_NEWTON else effort.optimizer
-        where = placement.unrolled, placement.devices
-        return Bucket(operators, banks, self.loss, optimizer, effort.dtype, table_shape, n_programs, n_jobs, *where)
+        # Float32 screens large batches, where long calls leave the host less to do.
+        n_programs, n_jobs = (1024, 8192) if effort.dtype is np.float32 else (256, 2048)
+        return Bucket(
+            operators=_COMMON + _by_name(set(programs.operators) - set(_COMMON)),
+            banks=Banks(*(_next_size(n, least, 4) for n, least in zip(needed, SMALLEST_BANKS, strict=True))),
+            loss=self.loss,
+            optimizer=None if effort.optimizer == GAUSS_NEWTON else effort.optimizer,
+            dtype=effort.dtype,
+            table_shape=(_next_size(self._blocks(effort) * (n_variables + 2), _USUAL_TABLE, 8), BLOCK),
+            n_programs=n_programs,
+            n_jobs=n_jobs,
+            form=Form.LOOP,
+            devices=(cpu_device(),),
+        )
+
+    def _device_bucket(
+        self, accelerator: Accelerator, cpu: Bucket, programs: Programs, effort: Effort, rung: int
+    ) -> Bucket:
+        (form, banks), n_variables = RUNGS[rung], len(self._data) - 2
+        block = BLOCK // 2 if self._rows(effort) <= BLOCK // 2 else BLOCK
+        return cpu._replace(
+            operators=(ops.IDENTITY, *_by_name(set(programs.operators) - {ops.IDENTITY})),
+            banks=banks._replace(variables=n_variables),
+            table_shape=(_next_size(self._blocks(effort), 1, 64) * (n_variables + 2), block),
+            n_programs=accelerator.lanes // block * len(accelerator.devices),
+            n_jobs=accelerator.lanes // block,
+            form=form,
+            devices=accelerator.devices,
+        )
 
     def _table(self, bucket: Bucket, rows: int) -> jax.Array:
         key = bucket.table_shape, bucket.dtype, bucket.devices, rows
@@ -196,50 +249,29 @@ class Fitter:
                 self._tables[key] = jax.device_put(padded_to(blocks, bucket.table_shape, bucket.dtype), everywhere)
         return self._tables[key]
 
-    def _run(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
-        while True:
-            try:
-                return self._call_kernel(programs, effort, jobs, placement)
-            except jax.errors.JaxRuntimeError as error:
-                placement = placement.after_failure(error)
-
-    def _call_kernel(self, programs: Programs, effort: Effort, jobs: Jobs, placement: Placement) -> Solution:
-        bucket, rows = self._bucket(programs, effort, placement), self._rows(effort)
-        kernel, table = compiled(bucket), self._table(bucket, rows)
-        linked, order = link(programs, bucket)
-        real, n_blocks = bucket.dtype, -(-rows // bucket.table_shape[1])
+    def _call(self, bucket: Bucket, batch: Analysed, effort: Effort, draws: Draws) -> Outcome:
+        real, rows = bucket.dtype, self._rows(effort)
         told = Call(
             n_variables=np.int32(len(self._data) - 2),
-            n_blocks=np.int32(n_blocks),
+            n_blocks=np.int32(self._blocks(effort)),
             max_iter=np.int32(effort.max_iter),
             tolerance=real(effort.tolerance),
             y_norm=real(np.linalg.norm(self._sizes[:rows])),
             hints=Hints(*(hint.astype(real) for hint in self._hints)),
         )
-        capacity = bucket.n_jobs * len(bucket.devices)
 
-        def call(part: slice) -> Solution:
-            owner, size = jobs.owner[part], part.stop - part.start
-            own = slice(owner[0], owner[-1] + 1)
-            start = np.take_along_axis(jobs.start[part], order[owner], axis=1)
-            # Linear parameters are solved for, so they need no draw.
-            start[np.isnan(start) & (np.arange(start.shape[1]) < linked.n_linear[owner, None])] = 0
-            padded = Jobs(
-                padded_to(owner - owner[0], (capacity,), np.int32, -1),
-                padded_to(start, (capacity, bucket.banks.params), bucket.dtype),
-                padded_to(jobs.seed[part], (capacity,), np.uint32),
-            )
-            fields = [padded_to(field[own], (bucket.n_programs, *field.shape[1:]), field.dtype) for field in linked]
-            with jax.enable_x64(bucket.dtype is np.float64):
-                result, _ = kernel.result()(padded, Program(*fields), table, told)
-                params, *rest = (np.asarray(field)[:size] for field in result)
-            np.put_along_axis(start, order[owner], padded_to(params, start.shape, float), axis=1)
-            return Solution(start, *rest)
+        def kernel(jobs: Jobs, programs: Program) -> Solution:
+            with jax.enable_x64(real is np.float64):
+                return compiled(bucket).result()(jobs, programs, self._table(bucket, rows), told)[0]
 
-        work = self._costs(programs, effort)[jobs.owner] * min(effort.max_iter + 2, 12 + effort.max_iter // 4)
-        parts = split_jobs(
-            jobs.owner, None if bucket.unrolled else work, bucket.n_programs, capacity, placement.threads
-        )
-        with np.errstate(over="ignore"):
-            params, loss, *rest = map(np.concatenate, zip(*placement.map(call, parts), strict=True))
-            return Solution(params, loss.astype(float) * self._unit * self._unit - self._least[rows - 1], *rest)
+        return call_packed(kernel, bucket, batch, draws)
+
+
+def _by_name(operators: set[ops.Operator]) -> tuple[ops.Operator, ...]:
+    return tuple(sorted(operators, key=lambda op: op.name))
+
+
+def _joined(outcomes: list[Outcome], order: np.ndarray | slice = slice(None)) -> Outcome:
+    solutions, passes = zip(*outcomes, strict=True)
+    fields = (np.concatenate(field)[order] for field in zip(*solutions, strict=True))
+    return Outcome(Solution(*fields), np.concatenate(passes)[order])

@@ -13,6 +13,7 @@ from .._core.custom import CustomOperator
 from .._core.operators import POW, Operator
 from .losses import SQUARED, Loss
 from .normal_equations import add_products, entry
+from .shortening import ABS_POW
 from .slots import Slots, blank, get, loop, put, release, update
 
 
@@ -26,7 +27,7 @@ class Banks(NamedTuple):
 
 
 class Program(NamedTuple):
-    """Counts are Python integers in the unrolled form, where every program is padded to the banks' sizes."""
+    """On a GPU all programs are padded alike, and a count that is a Python integer unrolls its loops."""
 
     code: Array  # (results, 1 + operands)
     constants: Array
@@ -58,6 +59,8 @@ def _power(base: jax.Array, exponent: jax.Array) -> jax.Array:
 
 
 def _value(op: Operator, *operands: jax.Array) -> jax.Array:
+    if op is ABS_POW:
+        return _power(jnp.abs(operands[0]), operands[1])
     return (_power if op is POW else op.on_device)(*operands[: op.arity]).astype(operands[0].dtype)
 
 
@@ -117,10 +120,8 @@ class Interpreter(NamedTuple):
             return put(registers, first_result + i, value), start
 
         registers = self._load_variables(self._load_numbers(scratch.registers, start), 0)
-        unrolled = isinstance(registers, tuple)
-        length = program.length if unrolled else jnp.where(jnp.isnan(start).any(), program.length, 0)
-        registers, start = loop(0, length, instruction, (registers, start))
-        return start, scratch if unrolled else scratch._replace(registers=registers)
+        registers, start = loop(0, program.length, instruction, (registers, start))
+        return start, scratch._replace(registers=registers)
 
     def _load_numbers(self, registers: Slots, params: jax.Array) -> Slots:
         def load(registers: Slots, first: int, count: Array, values: jax.Array) -> Slots:

@@ -18,9 +18,9 @@ def entry(i: Array, j: Array) -> Array:
 
 def add_products(gram: jax.Array, columns: Slots, k: Array) -> jax.Array:
     """Add the products of the first k + 1 columns, summed over their rows."""
-    if isinstance(columns, tuple):
+    if isinstance(k, int):
         # One reduction with many results reads each column once.
-        products = [a * b for i, a in enumerate(columns[: k + 1]) for b in columns[: i + 1]]
+        products = [columns[i] * columns[j] for i in range(k + 1) for j in range(i + 1)]
         zeros = [jnp.zeros((), gram.dtype)] * len(products)
         return gram + jnp.stack(lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,)))
 

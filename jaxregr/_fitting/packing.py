@@ -1,17 +1,38 @@
-"""Puts programs and jobs into the fixed shapes of a compiled kernel's arguments."""
+"""Puts programs and draws into the fixed shapes of a compiled kernel's arguments, and takes its results out."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.programs import BANK, CONSTANTS, RESULTS, Programs, relocate
+from .._core.programs import CONSTANTS, RESULTS, Programs, relocate, renumber
+from .draws import Draws, best_of_runs
 from .interpreter import Program
-from .kernel import Bucket
-from .losses import SQUARED
+from .kernel import Bucket, Jobs
+from .solution import Solution
 from .starts import analyse
 
-_WORTH_A_THREAD = 1e5  # waking one can take a millisecond
-_WORK_PER_CALL = 4e6  # instructions on blocks: about 0.2 s, so that an interrupt is heard soon
+
+class Analysed(NamedTuple):
+    """Programs whose linear parameters come first."""
+
+    programs: Programs
+    roles: np.ndarray
+    n_linear: np.ndarray
+    order: np.ndarray  # where each parameter was
+
+
+class Outcome(NamedTuple):
+    best: Solution  # of each draw
+    passes: np.ndarray  # over the data, by all its jobs
+
+
+def analysed(programs: Programs, solves_linear: bool) -> Analysed:
+    roles, linear = analyse(programs)
+    linear &= solves_linear
+    order, code = np.argsort(~linear, axis=1, kind="stable"), programs.code[:, : programs.length.max()].copy()
+    renumber(code, 0, np.argsort(order, axis=1))
+    return Analysed(programs._replace(code=code), np.take_along_axis(roles, order, 1), linear.sum(axis=1), order)
 
 
 def padded_to(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float = 0) -> np.ndarray:
@@ -21,41 +42,45 @@ def padded_to(array: np.ndarray, shape: tuple[int, ...], dtype: Any, fill: float
     return result
 
 
-def link(programs: Programs, bucket: Bucket) -> tuple[Program, np.ndarray]:
-    """The programs in the bucket's opcodes and registers, and the order that puts their linear parameters first."""
-    roles, linear = analyse(programs)
-    linear &= bucket.loss == SQUARED and bucket.optimizer is None
-    order = np.argsort(~linear, axis=1, kind="stable")
-    n, banks, source = programs.size, bucket.banks, programs.code[:, : programs.length.max()]
-    operands = source[..., 1:]
-    moved = np.take_along_axis(np.argsort(order, axis=1), np.where(operands < CONSTANTS, operands, 0).reshape(n, -1), 1)
-    operands = np.where(operands < CONSTANTS, moved.reshape(operands.shape), operands)
+def call_packed(kernel: Callable[[Jobs, Program], Solution], bucket: Bucket, batch: Analysed, draws: Draws) -> Outcome:
+    """One call, which must have room for the draws' jobs and programs."""
+    first_of_owner = np.diff(draws.owner, prepend=-1) != 0
+    order, width = batch.order[draws.owner], bucket.banks.params
+    start = np.take_along_axis(draws.start, order, axis=1)
+    # Linear parameters are solved for, so they need no draw.
+    start[np.isnan(start) & (np.arange(start.shape[1]) < batch.n_linear[draws.owner, None])] = 0
+    with np.errstate(over="ignore"):
+        jobs = Draws(np.cumsum(first_of_owner) - 1, start.astype(bucket.dtype), draws.seed, draws.repeats).jobs()
+    padded = Jobs(
+        padded_to(jobs.owner, (bucket.capacity,), np.int32, -1),
+        padded_to(jobs.start, (bucket.capacity, width), bucket.dtype),
+        padded_to(jobs.seed, (bucket.capacity,), np.uint32),
+    )
+    found = kernel(padded, _linked(batch, draws.owner[first_of_owner], bucket))
+    found = Solution(*(np.asarray(field)[: len(jobs.owner)] for field in found))
+    best = best_of_runs(found, draws.repeats)
+    np.put_along_axis(start, order, padded_to(best.params, start.shape, float), axis=1)
+    passes = np.add.reduceat(found.iterations + 2, np.cumsum(draws.repeats) - draws.repeats)
+    return Outcome(best._replace(params=start), passes)
+
+
+def _linked(batch: Analysed, chosen: np.ndarray, bucket: Bucket) -> Program:
+    """The chosen programs in the bucket's opcodes and registers."""
+    programs, banks = batch.programs.take(chosen), bucket.banks
+    source = programs.code[:, : programs.length.max()]
     opcodes = np.array([bucket.operators.index(op) for op in programs.operators])[source[..., 0]]
-    # Padding copies the result onward, so that in the unrolled form the last register holds it.
-    code = np.zeros((n, banks.results, 1 + bucket.width), np.int32)
-    code[..., 1:] = relocate(np.array(CONSTANTS), banks)
-    code[..., 1] = relocate(RESULTS + np.arange(banks.results), banks) - 1
+    code: np.ndarray = np.zeros((bucket.n_programs, banks.results, 1 + bucket.width), bucket.code_dtype)
+    own = code[: programs.size]
+    # Padding copies the result onward, so that on a GPU the last register holds it.
+    own[..., 1:] = relocate(np.array(CONSTANTS), banks)
+    own[..., 1] = relocate(RESULTS + np.arange(banks.results), banks) - 1
     live = np.arange(source.shape[1]) < programs.length[:, None]
-    instructions = np.concatenate([opcodes[..., None], relocate(operands, banks)], axis=2)
-    code[:, : source.shape[1], : source.shape[2]][live] = instructions[live]
-    n_constants = np.max(np.where(operands // BANK == CONSTANTS // BANK, operands - CONSTANTS + 1, 0), (1, 2))
-    counts = (count.astype(np.int32) for count in (programs.length, programs.n_params, n_constants, linear.sum(axis=1)))
-    constants = padded_to(programs.constants, (n, banks.constants), bucket.dtype)
+    instructions = np.concatenate([opcodes[..., None], relocate(source[..., 1:], banks)], axis=2)
+    np.copyto(own[:, : source.shape[1], : source.shape[2]], instructions, "same_kind", live[..., None])
+    counts = programs.length, programs.n_params, programs.n_constants, batch.n_linear[chosen]
     return Program(
-        code, constants, padded_to(np.take_along_axis(roles, order, 1), (n, banks.params), np.int8), *counts
-    ), order
-
-
-def split_jobs(owner: np.ndarray, work: np.ndarray | None, n_programs: int, n_jobs: int, threads: int) -> list[slice]:
-    """Runs of jobs that fit one call, each short, and enough of them for every thread."""
-    total = np.cumsum(np.zeros(len(owner)) if work is None else work)
-    allowance = np.clip(total[-1] / (2 * threads), _WORTH_A_THREAD, _WORK_PER_CALL) if threads > 1 else _WORK_PER_CALL
-    parts, begin = [], 0
-    while begin < len(owner):
-        by_programs, by_work = (
-            np.searchsorted(owner, owner[begin] + n_programs),
-            np.searchsorted(total, total[begin] + allowance),
-        )
-        parts.append(slice(begin, min(begin + n_jobs, int(by_programs), int(by_work))))
-        begin = parts[-1].stop
-    return parts
+        code,
+        padded_to(programs.constants, (bucket.n_programs, banks.constants), bucket.dtype),
+        padded_to(batch.roles[chosen], (bucket.n_programs, banks.params), np.int8),
+        *(padded_to(count, (bucket.n_programs,), np.int32) for count in counts),
+    )

@@ -65,13 +65,14 @@ def analyse(programs: Programs) -> tuple[np.ndarray, np.ndarray]:
     n, size, width = programs.size, programs.values.shape[1], programs.code.shape[2] - 1
     length, spare = int(programs.length.max()), size + programs.code.shape[1]
     demands, roles, passes = _tables(programs.operators, width)
-    opcodes, operands = programs.code[..., 0].T, programs.code[..., 1:].T.astype(np.intp)
+    code = np.ascontiguousarray(programs.code.T)
+    opcodes, operands = code[0].astype(np.intp), code[1:]
     live = np.arange(len(opcodes))[:, None] < programs.length
     # Flat positions in arrays of (parameters, then results, then one for all else) by programs.
     slots = np.where(operands < BANK, operands, np.where(operands >= RESULTS, operands - RESULTS + size, spare))
-    slots = np.where(live, slots, spare) * n + np.arange(n)
+    slots = np.where(live, slots, spare).astype(np.intp) * n + np.arange(n)
     product = np.array([op is MUL for op in programs.operators])[opcodes]
-    through = np.moveaxis(passes[opcodes], -1, 0).copy()
+    through = passes.T.take(opcodes, axis=1)
 
     # A product is linear in one factor only: the one that holds more linear parameters.
     held = np.zeros((spare + 1, n), np.int16)
@@ -87,8 +88,8 @@ def analyse(programs: Programs) -> tuple[np.ndarray, np.ndarray]:
     nonlinear = np.zeros((spare + 1, n), bool)
     for i in reversed(range(length)):
         for side in reversed(range(width)):
-            slot, key = slots[side, i], (opcodes[i], side, demand[size + i])
-            demand.ravel()[slot], role.ravel()[slot] = demands[key], roles[key]
+            slot, key = slots[side, i], (opcodes[i] * width + side) * demands.shape[2] + demand[size + i]
+            demand.ravel()[slot], role.ravel()[slot] = demands.take(key), roles.take(key)
             nonlinear.ravel()[slot] |= nonlinear[size + i] | ~through[side, i]
     return role[:size].T, ~nonlinear[:size].T & (np.arange(size) < programs.n_params[:, None])
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, PyTree, usual_promotion
+from .._core.devices import float64_on_cpu
 from .._core.staging import identity_of, remembered
 from .losses import Loss, Reweighted
 
@@ -31,7 +32,7 @@ class UserLoss(Loss):
     @classmethod
     @usual_promotion
     def of(cls, function: LossFunction, y: np.ndarray) -> "UserLoss":
-        with jax.enable_x64(True):
+        with float64_on_cpu():
             loss = cls(function, identity_of(partial(_scalar, function), 1.0, 1.0))
         y, trials = np.meshgrid(y[:64], [0.2, 0.7, *np.quantile(y, [0.3, 0.7])])
         own, at_zero, at_one = (loss.slope(value, trials) for value in (y, 0 * y, 0 * y + 1))
@@ -111,7 +112,7 @@ class UserLoss(Loss):
         arrays = np.broadcast_arrays(*arrays)
         shape, size = arrays[0].shape, arrays[0].size
         padded = 256 * 4 ** max(0, -(-(size - 1).bit_length() // 2) - 4)  # few sizes, so that few are compiled
-        with jax.enable_x64(True):
+        with float64_on_cpu():
             found = remembered((self, method, padded), function)(*(np.resize(array, padded) * 1.0 for array in arrays))
         return jax.tree.map(lambda array: np.asarray(array)[:size].reshape(shape), found)
 

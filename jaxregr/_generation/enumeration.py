@@ -1,5 +1,6 @@
 """The distinct models of each size, built as arrays from the distinct models of smaller sizes."""
 
+import io
 import itertools
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,15 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.expression import nodes
 from .._core.primitives import PARAMETRIC, Primitive, has_free_constant
 from .._core.programs import encode
 from .._core.trees import Tree
+from .._io.cache import Entry
 from . import equivalence
 from .equivalence import HAS_VARIABLE, INVERTIBLE, NEGATABLE, NUMBER
 from .forest import Alphabet
 
 CHUNK = 8192  # candidates at a time, which bounds the working memory
 MAX_SIZE = 40
+_WORTH_STORING = 20_000  # trees of one size
 
 
 class Chunk(NamedTuple):
@@ -28,6 +32,11 @@ class _Task(NamedTuple):
     symbol: int
     left_size: int
     begin: int  # in the list of all pairs of children
+
+
+def _joined(size: int, chunks: Iterable[Chunk]) -> Chunk:
+    empty = Chunk(np.zeros((0, size), np.int16), np.zeros(0, np.uint8))
+    return Chunk(*map(np.concatenate, zip(empty, *chunks, strict=True)))
 
 
 def tree_counts(primitives: Sequence[Primitive], n_variables: int, max_size: int) -> list[int]:
@@ -63,7 +72,7 @@ def require_practical(primitives: Sequence[Primitive], n_variables: int, max_siz
 
 
 class Enumeration:
-    """Computed as it is read, and kept: it does not depend on any data."""
+    """Computed as it is read, and kept, on disk too: it does not depend on any data."""
 
     def __init__(self, primitives: tuple[Primitive, ...], n_variables: int) -> None:
         self.alphabet = Alphabet(primitives, n_variables)
@@ -78,17 +87,19 @@ class Enumeration:
         self._lock = threading.RLock()
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        for number, task in enumerate(self._tasks(size)):
+        tasks = list(self._tasks(size))
+        for number, task in enumerate(tasks):
             with self._lock:
-                if (size, number) not in self._state[0]:
+                if (size, number) not in self._state[0] and not (number == 0 and self._load(size, len(tasks))):
                     self._extend((size, number), self._candidates(size, task))
+                    if number == len(tasks) - 1:
+                        self._store(size)
             if len((chunk := self._state[0][size, number]).rows):
                 yield chunk
 
     def level(self, size: int) -> Chunk:
         if size not in self._levels:
-            empty = Chunk(np.zeros((0, size), np.int16), np.zeros(0, np.uint8))
-            self._levels[size] = Chunk(*map(np.concatenate, zip(empty, *self.chunks(size), strict=True)))
+            self._levels[size] = _joined(size, self.chunks(size))
         return self._levels[size]
 
     def sorted_trees(self, size: int, names: Sequence[str]) -> Iterator[Tree]:
@@ -106,6 +117,29 @@ class Enumeration:
                 if code not in seen and not (needless and tree.children):
                     seen.add(code)
                     yield tree
+
+    def _entry(self, size: int) -> Entry | None:
+        """None if a primitive has a user's code in it, which has no name that lasts."""
+        definitions = [list(nodes(template)) for template in self.alphabet.templates]
+        if any(node.op.custom for definition in definitions for node in definition):
+            return None
+        outline = [[(node.op.name, node.value, node.name) for node in definition] for definition in definitions]
+        return Entry("trees", outline, self.alphabet.arity.tolist(), self._use_rank, size)
+
+    def _store(self, size: int) -> None:
+        chunks, seen = self._state
+        own = [chunk for key, chunk in chunks.items() if key[0] == size]
+        if sum(len(chunk.rows) for chunk in own) >= _WORTH_STORING and (entry := self._entry(size)):
+            np.savez(buffer := io.BytesIO(), *_joined(size, own), seen)
+            entry.write(buffer.getvalue())
+
+    def _load(self, size: int, n_chunks: int) -> bool:
+        if not (entry := self._entry(size)) or not (stored := entry.read()):
+            return False
+        rows, bits, seen = np.load(io.BytesIO(stored)).values()
+        chunks = map(Chunk, np.array_split(rows, n_chunks), np.array_split(bits, n_chunks))
+        self._state = self._state[0] | {(size, number): chunk for number, chunk in enumerate(chunks)}, seen
+        return True
 
     def _tasks(self, size: int) -> Iterator[_Task]:
         if size == 1:

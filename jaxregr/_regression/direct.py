@@ -11,6 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from .._core.arrays import Array, usual_promotion
 from .._core.custom import CustomOperator
 from .._core.derivatives import linearised
+from .._core.devices import float64_on_cpu
 from .._core.expression import Expr, custom_operators, trace, with_values
 from .._core.slopes import finite_slopes
 from .._core.staging import remembered
@@ -91,7 +92,7 @@ def _fit_compiled(
         rows = data.columns[:, repeated], data.y[repeated], np.pad(weights, (0, len(repeated) - count))
     fixed = with_values(expr, np.zeros(starts.shape[-1])), objective.loss, optimizer
     each = jax.vmap(partial(_fit, *fixed), (None, None, None, 0))
-    with jax.enable_x64(True):
+    with float64_on_cpu():
         compiled = remembered((fixed, starts.shape, *(array.shape for array in rows)), each)
         found = jax.device_get(compiled(_Rows(*rows, stopping.y_norm), limits, stopping.max_iter, starts))
     best = np.argmin(found.solution.sse)

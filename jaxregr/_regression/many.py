@@ -1,6 +1,6 @@
 """`fit_many`: a list of formulas through the batched kernel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, overload
 
@@ -13,7 +13,8 @@ from .._core.expression import Expr, evaluate, parameters, with_values
 from .._core.parser import unused_by
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
-from .._fitting.engine import Effort, Fitter, best_per_owner, drawn_jobs
+from .._fitting.draws import best_of_runs, draws_for
+from .._fitting.engine import SMALLEST_BANKS, Effort, Fitter, fits_usual_kernel
 from .._fitting.first_order import FIRST_ORDER_ITERATIONS, GAUSS_NEWTON, Optimizer, resolve_optimizers
 from .._fitting.kernel import Jobs
 from .._fitting.solution import Solution, Status
@@ -32,6 +33,8 @@ from .with_noise import polished, with_its_noise
 
 _BATCH = 65_536  # formulas at a time, which bounds the memory for their programs
 _SCREENING_ROWS = 128
+
+Positions = dict[str, int]  # of a formula's parameters, by name
 
 
 class Fits(Sequence[Model]):
@@ -111,32 +114,41 @@ def fit_many(
     fitter = Fitter(data.columns, data.y, objective.weights, objective.loss)
     if start is not None and (isinstance(start, Mapping) or len(start) != len(formulas)):
         raise ValueError(f"start must be a list with one dict for each of the {len(formulas)} formulas")
-    solutions, squares = [Solution([], np.zeros(0), np.zeros(0, int), np.zeros(0, int))], [np.zeros(0)]
-    for first in range(0, len(formulas), _BATCH):
-        batch = formulas[first : first + _BATCH]
-        layout: list[dict[str, int]] = []
-        programs = encode((written_out(formula, names) for formula in batch), layout)
+    count = len(formulas)
+    solution = Solution([np.zeros(0)] * count, np.zeros(count), np.zeros(count, int), np.zeros(count, int))
+    squares = np.zeros(count)
+    for places, programs, layout in _batches(formulas, names):
+        seeds = seed * 2**24 + places
         if start is None:
-            jobs = drawn_jobs(programs, n_starts, seed * 2**24 + first + np.arange(len(batch)))
+            jobs = draws_for(programs, n_starts, seeds).jobs()
         else:
-            jobs = _given_jobs(programs, layout, start[first : first + _BATCH], n_starts, seed, first)
-        solutions.append(found := _screen_and_refine(fitter, programs, jobs, optimizers, steps, data.columns))
+            jobs = _given_jobs(programs, layout, {i: start[i] for i in places.tolist()}, n_starts, seeds)
+        found = _screen_and_refine(fitter, programs, jobs, optimizers, steps, data.columns)
         if loss in (AUTO, "student"):
-            noises[first : first + _BATCH] = _fit_noises(batch, data, noise, loss == AUTO, found)
-        squares.append(found.sse)
+            own_noises = _fit_noises([formulas[i] for i in places], data, noise, loss == AUTO, found)
+            for i, own in zip(places.tolist(), own_noises, strict=True):
+                noises[i] = own
+        squares[places] = found.sse
         if loss != "squared" or objective.data is not data:
             plain = Fitter(data.columns, data.y, Objective(data).weights)
             sse = plain.fit_best(programs._replace(values=found.params), Effort(0, 0)).sse
-            squares[-1] = np.where(np.isfinite(found.sse), sse, np.inf)
-    params, *rest = zip(*solutions, strict=True)
-    return Fits(
-        formulas,
-        data,
-        noises,
-        Solution([row for part in params for row in part], *map(np.concatenate, rest)),
-        np.concatenate(squares),
-        drawn=start is None,
-    )
+            squares[places] = np.where(np.isfinite(found.sse), sse, np.inf)
+        for i, params in zip(places.tolist(), found.params, strict=True):
+            solution.params[i] = params
+        for field, values in zip(solution[1:], found[1:], strict=True):
+            field[places] = values
+    return Fits(formulas, data, noises, solution, squares, drawn=start is None)
+
+
+def _batches(formulas: list[str | Tree], names: list[str]) -> Iterator[tuple[np.ndarray, Programs, list[Positions]]]:
+    """Places in the list, with their programs. Long formulas go apart, since a batch is padded to its longest."""
+    for first in range(0, len(formulas), _BATCH):
+        layout: list[Positions] = []
+        programs = encode((written_out(formula, names) for formula in formulas[first : first + _BATCH]), layout)
+        usual = fits_usual_kernel(programs) & (programs.n_constants <= SMALLEST_BANKS.constants)
+        for chosen in map(np.flatnonzero, (~usual, usual)):
+            if len(chosen):
+                yield first + chosen, programs.take(chosen).trimmed(), [layout[i] for i in chosen.tolist()]
 
 
 def _slowest_alias(expr: Expr, objective: Objective) -> Expr:
@@ -159,26 +171,26 @@ def _fit_noises(formulas: list[str | Tree], data: Dataset, noise: Noise, infer: 
 
 
 def _given_jobs(
-    programs: Programs, layout: list[dict[str, int]], starts: Sequence[Any], n_starts: int, seed: int, first: int
+    programs: Programs, layout: list[Positions], starts: Mapping[int, Any], n_starts: int, seeds: np.ndarray
 ) -> Jobs:
     counts, flat = [], []
     places: list[int] = []
-    for i, (positions, given) in enumerate(zip(layout, starts, strict=True)):
+    for i, (positions, (place, given)) in enumerate(zip(layout, starts.items(), strict=True)):
         count = 0
         if given is not None and not isinstance(given, Mapping):
-            raise TypeError(f"start[{first + i}] must be a dict of names to values, not {type(given).__name__}")
+            raise TypeError(f"start[{place}] must be a dict of names to values, not {type(given).__name__}")
         for name, value in (given or {}).items():
             if name not in positions:
                 raise ValueError(
-                    f"start[{first + i}] names {name!r}, but the parameters are {', '.join(positions) or 'none'}"
+                    f"start[{place}] names {name!r}, but the parameters are {', '.join(positions) or 'none'}"
                 )
             flat.append(values := np.asarray(value, float).ravel())
             if len(values) != 1 and (len(values) == 0 or count not in (0, len(values))):
-                raise ValueError(f"start[{first + i}] has {len(values)} values for {name!r} but {count} for another")
+                raise ValueError(f"start[{place}] has {len(values)} values for {name!r} but {count} for another")
             count = count if len(values) == 1 else len(values)
             places += i, positions[name], len(values)
         counts.append(count or (1 if len(given or ()) == len(positions) else n_starts))
-    jobs = drawn_jobs(programs, np.array(counts), seed * 2**24 + first + np.arange(programs.size))
+    jobs = draws_for(programs, np.array(counts), seeds).jobs()
     if places:
         owner, position, length = np.reshape(places, (-1, 3)).T
         repeats = np.array(counts)[owner]
@@ -205,7 +217,8 @@ def _screen_and_refine(
             effort = Effort(total[stage] - refining * (i == len(optimizers)), 1e-4, dtype, rows, stage)
             found = fitter.fit(programs, effort, jobs)
             jobs = jobs._replace(start=found.params)
-        owners, best = np.unique(jobs.owner), best_per_owner(found, jobs.owner)
+        owners, counts = np.unique(jobs.owner, return_counts=True)
+        best = best_of_runs(found, counts)
         tolerance = 1e-12 if max_iter is None else 1e-7
         refined = fitter.fit(programs, Effort(refining, tolerance, optimizer=last), Jobs(owners, best.params, owners))
         return refined._replace(iterations=refined.iterations + best.iterations)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import usual_promotion
+from .._core.devices import float64_on_cpu
 from .._core.expression import Expr, call, evaluate, nodes, parameter, parameters, variable
 from .._core.normal_form import skeleton
 from .._core.operators import SPECIAL
@@ -90,7 +91,7 @@ def _trajectory(optimizer: Optimizer) -> np.ndarray:
         updates, inner = optimizer.update(jnp.array([1e-2, 1e2]) * (1 + jnp.sin(count)), state[1], state[0])
         return (state[0] + updates, inner), state[0]
 
-    with jax.enable_x64(True):
+    with float64_on_cpu():
         start = jnp.array([1.0, -2.0])
         path = jax.lax.scan(step, (start, optimizer.init(start)), jnp.arange(2.0 * FIRST_ORDER_ITERATIONS))[1]
     return np.asarray(path)[1::400].ravel()

@@ -8,7 +8,8 @@ import numpy as np
 from .._core.expression import Expr, with_values
 from .._core.programs import Programs, encode
 from .._core.trees import Tree
-from .._fitting.engine import SMALLEST_BANKS, Counts, Effort, Fitter, Meter
+from .._fitting.draws import Counts
+from .._fitting.engine import Effort, Fitter, Meter, fits_usual_kernel
 from .._fitting.first_order import GAUSS_NEWTON, Optimizer
 from .._fitting.solution import Solution, Status
 from .archive import Archive
@@ -92,7 +93,7 @@ class Race:
         # Tidying removes a few parameters, so candidates may have that many more than are allowed.
         affordable = programs.n_params <= problem.param_limit + 2
         if self._settings.usual_kernel_only:
-            affordable &= (programs.n_params <= SMALLEST_BANKS.params) & (programs.length <= SMALLEST_BANKS.results)
+            affordable &= fits_usual_kernel(programs)
         blank = np.full(programs.size, np.inf), np.zeros(programs.size, int), np.zeros(programs.size, bool)
         self.standing = Standing(programs.values.copy(), *blank, np.flatnonzero(affordable), np.zeros(()))
 

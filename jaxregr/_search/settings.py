@@ -39,7 +39,6 @@ class RaceSettings:
 @dataclass(frozen=True)
 class SweepSettings:
     batch: int = 512  # short steps keep to a time limit and share the budget evenly; long ones keep the cores busy
-    accelerator_batch: int = 2**15
     # Small sizes have few trees, so each can have more: (below this many trees, starts for each parameter, a multiple)
     draws: tuple[tuple[float, int, int], ...] = ((1000, 2, 1), (float("inf"), 1, 1))
     unscreened: int = 100  # trees: all of a size with fewer are fitted in full

@@ -1,4 +1,4 @@
-"""Which few columns best explain a target: singles, all pairs and greedy longer sums, scored on the device."""
+"""Which few columns best explain a target: singles, all pairs and greedy longer sums, scored in blocks."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .._core.devices import cpu_device
 from .._core.expression import Expr
-from .._fitting.placement import has_accelerator
 from .._generation.equivalence import hash_rows
 from .dictionary import Terms
 
@@ -40,6 +40,11 @@ def _best_partners(
     return best.view(jnp.float32), best % _GROUP
 
 
+def _on_cpu(array: np.ndarray) -> jax.Array:
+    """A search's products take less time on one core than a GPU's code for them takes to compile."""
+    return jax.device_put(array, cpu_device())
+
+
 class Regression:
     """A weighted target, the columns that every model has, and the terms that may be added to them."""
 
@@ -62,9 +67,7 @@ class Regression:
         self._blocks = [
             (
                 self._padded(columns[i : i + _BLOCK], _BLOCK),
-                jax.device_put(
-                    np.pad(handicap[i : i + _BLOCK], (0, max(0, i + _BLOCK - len(kept))), constant_values=1e30)
-                ),
+                _on_cpu(np.pad(handicap[i : i + _BLOCK], (0, max(0, i + _BLOCK - len(kept))), constant_values=1e30)),
             )
             for i in range(0, len(kept), _BLOCK)
         ]
@@ -123,7 +126,7 @@ class Regression:
         return self._scores[subset]
 
     def _padded(self, rows: np.ndarray, count: int) -> jax.Array:
-        return jax.device_put(np.pad(rows.astype(np.float32), ((0, count - len(rows)), (0, self._width - self.rows))))
+        return _on_cpu(np.pad(rows.astype(np.float32), ((0, count - len(rows)), (0, self._width - self.rows))))
 
     def _project(self, subsets: Sequence[Subset]) -> tuple[np.ndarray, np.ndarray]:
         """Each subset's residual, and its orthonormal basis as (size, subsets, rows)."""
@@ -149,8 +152,7 @@ class Regression:
     ) -> list[Subset]:
         """Each subset with each of its `keep` best partners among the first `limit` terms; or the `overall` best."""
         depth = 2 if len(subsets[0]) < 2 else 4 if len(subsets[0]) < 4 else MAX_TERMS
-        # All pairs are enough work to fill an accelerator, if they go in few calls.
-        batch = _BLOCK // 2 if limit and has_accelerator() else _VECTORS // depth
+        batch = _VECTORS // depth
         blocks = self._blocks[: None if limit is None else -(-limit // _BLOCK)]
         found: list[tuple[float, Subset]] = []
         for begin in range(0, len(subsets), batch):
@@ -158,7 +160,7 @@ class Regression:
             residuals, basis = self._project(part)
             vectors = np.zeros((depth, batch, self._width), np.float32)
             vectors[: 1 + len(basis), : len(part), : self.rows] = np.concatenate([residuals[None], basis])
-            remaining, on_device = np.sum(vectors[0] ** 2, axis=1), jax.device_put(vectors)
+            remaining, on_device = np.sum(vectors[0] ** 2, axis=1), _on_cpu(vectors)
             # A pair need only be met once.
             first = 0 if limit is None else begin // _BLOCK
             results = jax.device_get([_best_partners(*block, on_device, remaining) for block in blocks[first:]])

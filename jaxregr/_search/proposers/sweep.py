@@ -12,7 +12,6 @@ from ..._core.operators import ADD, DIV, EXP, MUL
 from ..._core.primitives import PARAMETRIC, has_free_constant
 from ..._core.programs import encode
 from ..._fitting.engine import BLOCK, Effort, Fitter, Meter, suits_float32
-from ..._fitting.placement import has_accelerator
 from ..._generation.enumeration import enumeration_of, practical_size, tree_counts
 from ..._generation.forest import ARGUMENT
 from ..._io.documents import Record
@@ -35,10 +34,6 @@ def starts_for(n_params: np.ndarray, generated: int, settings: SweepSettings) ->
     return np.clip(each * n_params, 4, 16) * multiple
 
 
-def batch_size(settings: SweepSettings) -> int:
-    return settings.accelerator_batch if has_accelerator() else settings.batch
-
-
 class Sweep(Proposer):
     def __init__(self, problem: Problem, scores: AddScores | None = None, logistic: bool = False) -> None:
         """A `logistic` sweep puts each tree inside the logistic function, so that it is a proportion."""
@@ -46,7 +41,7 @@ class Sweep(Proposer):
         self.coverage, self._scores, self._settings = Coverage(), scores, problem.settings.sweep
         self.finished = 0  # proposals
         self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
-        self._batch, self.subtrees = batch_size(self._settings), SubtreeFits(self._enumeration.alphabet)
+        self._batch, self.subtrees = self._settings.batch, SubtreeFits(self._enumeration.alphabet)
         self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
         self._wrapper = problem.with_outer(ARGUMENT)
         if not has_free_constant(problem.primitives):
@@ -59,12 +54,12 @@ class Sweep(Proposer):
                 self._normalise(keeps_y=logistic or bool(problem.outer) or not problem.working.is_least_squares)
         self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
         self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
-        self._repays_float32 = self._counts[-1] > self._settings.repays_float32 or has_accelerator()
+        self._repays_float32 = self._counts[-1] > self._settings.repays_float32
         self._proposals = itertools.starmap(self._proposal, self._batches())
 
     def prepare(self) -> None:
         """Begin to compile what the large sizes will need, while the small ones are fitted."""
-        if self._repays_float32 and not has_accelerator():
+        if self._repays_float32:
             effort = Effort(1, 1, self.fitter.screening_dtype, BLOCK, self.problem.optimizers[0])
             self.fitter.prepare(encode([parameter()]), effort)
 
@@ -81,8 +76,8 @@ class Sweep(Proposer):
             self.subtrees.record(np.array(rows), np.array(weights, float))
 
     def _batches(self) -> Iterator[tuple[np.ndarray, bool]]:
-        """Trees of one size, and whether they are its last. A resumed search may have another device, and so
-        another size of batch: it goes on from the trees that were covered."""
+        """Trees of one size, and whether they are its last. A resumed search goes on from the trees that were covered,
+        since its checkpoint may have had another size of batch."""
         covered = [record.distinct for record in self.coverage.sizes] + [0] * self._largest
         for size, skipped in zip(range(1, self._largest + 1), covered, strict=False):
             waiting = np.zeros((0, size), np.int16)

@@ -1,0 +1,34 @@
+"""The hardware that work may use. Nothing here runs on import."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import jax
+from jaxlib.xla_client import make_cpu_client
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def cpu_device() -> jax.Device:
+    if "cpu" in (jax.config.values["jax_platforms"] or "cpu"):
+        return jax.local_devices(backend="cpu")[0]
+    # JAX_PLATFORMS=cuda names the accelerator to use. Small and float64 work would crawl there.
+    return make_cpu_client().local_devices()[0]  # type: ignore[attr-defined]
+
+
+def accelerators() -> tuple[jax.Device, ...]:
+    """All of this process's, unless `jax.default_device` chooses. That is a setting of the calling thread."""
+    chosen = jax.config.values["jax_default_device"]
+    devices = jax.local_devices(backend=chosen) if chosen is None or isinstance(chosen, str) else [chosen]
+    return tuple(device for device in devices if device.platform != "cpu")
+
+
+@contextmanager
+def float64_on_cpu() -> Iterator[None]:
+    with jax.enable_x64(True), jax.default_device(cpu_device()):
+        yield
