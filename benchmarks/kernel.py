@@ -36,7 +36,8 @@ programs = pool.take(np.arange(8192 if jax.default_backend() == "cpu" else 2**17
 jobs = draws_for(programs, 16, 0).jobs()
 jobs = jobs._replace(start=rng.uniform(0.5, 1.5, jobs.start.shape))
 fitter, effort = Fitter(x[None], 2 * np.exp(-0.7 * x) + 0.3 * x), Effort(20, 0, np.float32)
-fitter.fit(programs, effort, jobs)
+for _ in range(1 if jax.default_backend() == "cpu" else 10):  # a GPU joins once it has compiled
+    fitter.fit(programs, effort, jobs)
 solution, seconds = timed(lambda: fitter.fit(programs, effort, jobs), 5)
 print(
     f"{jax.devices()[0].device_kind}: {len(jobs.owner) / seconds:.3g} fits/s,",

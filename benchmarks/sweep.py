@@ -1,4 +1,4 @@
-"""An exhaustive "arithmetic" search from a cold start: the time includes importing, enumerating and compiling."""
+"""An exhaustive search from a cold start: the time includes importing, enumerating and compiling."""
 
 import argparse
 import resource
@@ -9,6 +9,7 @@ from harness import data_file, pin
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", choices=["chronometers", "nikuradse"])
 parser.add_argument("size", type=int)
+parser.add_argument("--primitives", default="arithmetic")
 parser.add_argument("--cores", type=int, help="default: all")
 parser.add_argument("--again", action="store_true", help="time a second call too")
 options = parser.parse_args()
@@ -27,7 +28,7 @@ else:
     (x, y), settings = np.loadtxt(data_file("real/nikuradse_2.csv"), delimiter=",", skiprows=1).T, {}
 
 for call in ["cold", "second call"][: 1 + options.again]:
-    result = jr.search(x, y, "arithmetic", options.size, **settings)
+    result = jr.search(x, y, options.primitives, options.size, **settings)
     seconds, began = time.perf_counter() - began, time.perf_counter()
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     distinct = sum(size.distinct for size in result.coverage)
@@ -37,4 +38,4 @@ for call in ["cold", "second call"][: 1 + options.again]:
     )
 print(f"best: {result.best!r}, description length {result.best.description_length:.2f}")
 print(f"least mean squared error: {result.front[-1].sse / len(y):.7f}, by {result.front[-1]!r}")
-print("dry run:", jr.dry_run(x, "arithmetic", options.size))
+print("dry run:", jr.dry_run(x, options.primitives, options.size))

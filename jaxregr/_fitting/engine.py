@@ -34,7 +34,7 @@ _COMMON += tuple(map(ops.BUILT_IN.__getitem__, ("exp", "log", "sin", "cos", "tan
 SMALLEST_BANKS = Banks(params=16, constants=32, variables=32, results=64)
 _USUAL_TABLE = 2**14  # blocks of data: room for 350,000 rows of one variable with no further compilation
 _SECONDS_PER_WORK = 5e-8  # on one core
-_FEWEST_SHARED_JOBS = 8192  # half of an accelerator's call
+_FEWEST_SHARED_JOBS = 2048
 _FIRST_STAGE = 24  # iterations
 
 

@@ -16,7 +16,7 @@ T = TypeVar("T")
 _WORTH_A_THREAD = 0.005  # waking one can take a millisecond
 _WORTH_HELPING = 0.025  # packing a shorter call would hold up the accelerator's
 _LONGEST_CALL = 0.2  # so that an interrupt is heard soon
-_LEAST_FILL = 0.5  # of a device's call, which costs the same when empty
+_LEAST_FILL = 0.5  # of a device's call, which costs the same when empty, unless the fits would keep a core long
 _CALLS_IN_FLIGHT = 2  # one is packed while the other runs
 
 
@@ -135,7 +135,8 @@ class Queue(Generic[T]):
             return None
         end = min(_reach(self._jobs, self._front, ready[max(ready)].capacity), self._end_of(max(ready)))
         bucket = next(bucket for rung, bucket in ready.items() if rung >= self._rungs[max(end - 1, 0)])
-        if self._jobs[end] - self._jobs[self._front] < _LEAST_FILL * bucket.n_jobs:
+        fill = (self._jobs[end] - self._jobs[self._front]) / bucket.n_jobs
+        if fill < _LEAST_FILL and self._seconds[end] - self._seconds[self._front] < _LONGEST_CALL / 2:
             return None
         without_it = (self._seconds[self._back] - self._seconds[self._front]) / cores
         if self._call_seconds(bucket) > without_it + _WORTH_HELPING:

@@ -38,33 +38,37 @@ class Alphabet:
         bare = np.array([not template.args and bool(parameters(template)) for template in self.templates] + [False])
         literals = np.array([sum(node.op is CONSTANT for node in nodes(t)) for t in [*self.templates, wrapper]])
         tables = np.where(bare, 0, pieces.length), pieces.n_params, np.minimum(literals, pieces.constants.shape[1])
-        piece = np.column_stack([rows.astype(np.intp) - self.n_variables, np.full(len(rows), len(self.templates))])
-        length, n_params, n_constants = (np.where(piece >= 0, table[np.maximum(piece, 0)], 0) for table in tables)
-        first_param, first_constant = np.cumsum(n_params, 1) - n_params, np.cumsum(n_constants, 1) - n_constants
+        piece = np.vstack(
+            [rows.T.astype(np.intp, order="C") - self.n_variables, np.full(len(rows), len(self.templates))]
+        )
+        # By position, then tree. Variables are negative pieces, and read the zeros at a table's end.
+        length, n_params, n_constants = (np.pad(table, (0, self.n_variables)).take(piece) for table in tables)
+        first_param, first_constant = np.cumsum(n_params, 0) - n_params, np.cumsum(n_constants, 0) - n_constants
         n, size = rows.shape
-        code = np.zeros((n, length.sum(axis=1).max(), pieces.code.shape[2]), np.int16)
-        constants = np.zeros((n, n_constants.sum(axis=1).max(initial=1)))
+        code = np.zeros((n, length.sum(axis=0).max(), pieces.code.shape[2]), np.int16)
+        constants = np.zeros((n, n_constants.sum(axis=0).max(initial=1)))
         stack, height, emitted = np.zeros((n, size + 2), np.int16), np.zeros(n, np.intp), np.zeros(n, np.intp)
         for position in [*reversed(range(size)), size]:
-            for kind in np.flatnonzero(np.bincount(piece[:, position] + self.n_variables)) - self.n_variables:
-                at = np.flatnonzero(piece[:, position] == kind)
+            for kind in np.flatnonzero(np.bincount(piece[position] + self.n_variables)) - self.n_variables:
+                at = np.flatnonzero(piece[position] == kind)
                 arity = 1 if position == size else self.arity[kind + self.n_variables]
-                result = VARIABLES + kind + self.n_variables if kind < 0 else first_param[at, position]
+                result = VARIABLES + kind + self.n_variables if kind < 0 else first_param[position].take(at)
                 if kind >= 0 and not bare[kind]:
-                    offsets = first_param[at, position], first_constant[at, position], None, emitted[at]
+                    begin, top = emitted[at], height[at] - 1
+                    offsets = first_param[position].take(at), first_constant[position].take(at), None, begin
                     for i, (opcode, *operands) in enumerate(pieces.code[kind, : pieces.length[kind]].tolist()):
-                        code[at, emitted[at] + i, 0] = opcode
+                        code[at, begin + i, 0] = opcode
                         for j, operand in enumerate(operands, 1):
                             offset = offsets[operand // BANK] if j <= pieces.operators[opcode].arity else 0
-                            moved = stack[at, height[at] - 1 - operand % BANK] if offset is None else operand + offset
-                            code[at, emitted[at] + i, j] = moved
+                            moved = stack[at, top - operand % BANK] if offset is None else operand + offset
+                            code[at, begin + i, j] = moved
                     for j in range(tables[2][kind]):
-                        constants[at, first_constant[at, position] + j] = pieces.constants[kind, j]
-                    emitted[at] += pieces.length[kind]
-                    result = RESULTS + emitted[at] - 1
+                        constants[at, first_constant[position].take(at) + j] = pieces.constants[kind, j]
+                    emitted[at] = end = begin + pieces.length[kind]
+                    result = RESULTS + end - 1
                 height[at] += 1 - arity
                 stack[at, height[at] - 1] = result
-        total = n_params.sum(axis=1)
+        total = n_params.sum(axis=0)
         values = np.where(np.arange(total.max(initial=1)) < total[:, None], np.nan, 0)
         return Programs(pieces.operators, code, emitted, constants, total, values)
 

@@ -85,10 +85,8 @@ class Race:
     def __init__(self, problem: Problem, proposal: Proposal, seed: int) -> None:
         self.problem, self.proposal, programs = problem, proposal, proposal.programs
         self._settings = problem.settings.race
-        self._sizes, self._plain = (
-            programs.nodes - (problem.outer is not None),
-            programs.plain & problem.settings.any_formula,
-        )
+        self._sizes = programs.nodes - (problem.outer is not None)
+        self._plain = programs.plain if problem.settings.any_formula else np.zeros(programs.size, bool)
         self._seeds = (problem.seed * 1_000_003 + seed) % 2**30 * 2**20 + np.arange(programs.size)
         # Tidying removes a few parameters, so candidates may have that many more than are allowed.
         affordable = programs.n_params <= problem.param_limit + 2
