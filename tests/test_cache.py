@@ -35,7 +35,7 @@ def test_a_foreign_entry_is_missing(folder, monkeypatch):
     (second,) = set(folder.iterdir()) - {first}
     second.write_bytes(first.read_bytes())
     assert (Entry("one").read(), Entry("two").read()) == (b"1", None)
-    monkeypatch.setattr(cache, "_maker", lambda: b"another release")
+    monkeypatch.setattr(cache, "_MAKER", b"another release")
     assert Entry("one").read() is None
 
 
@@ -49,6 +49,16 @@ def test_a_cache_that_is_off_or_cannot_be_written_keeps_nothing(place, tmp_path,
     assert os.listdir() == ["file"]
 
 
+def test_there_may_be_no_home_folder(monkeypatch):
+    def homeless(name):
+        raise RuntimeError("could not determine the home directory")
+
+    monkeypatch.delenv("JAXREGR_CACHE")
+    monkeypatch.setattr(cache, "user_cache_path", homeless)
+    Entry("key").write(b"content")
+    assert not Entry("key").exists()
+
+
 def test_the_least_recently_used_go_and_other_files_stay(folder, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 2500)
     for key in "ab":
@@ -58,6 +68,7 @@ def test_the_least_recently_used_go_and_other_files_stay(folder, monkeypatch):
         os.utime(path, (0, 0))
     Entry("a").read()
     Entry("c").write(bytes(1000))
+    Entry("too large to keep").write(bytes(3000))
     assert [Entry(key).exists() for key in "abc"] == [True, False, True]
     assert (folder / "notes.entry").exists()
 

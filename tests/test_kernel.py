@@ -1,6 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 import optax
+import pandas as pd
 import pytest
 from oracles import by_numpy
 from scipy.optimize import least_squares, minimize
@@ -109,6 +110,11 @@ def test_one_compilation_serves_every_shape_of_tree_and_many_row_counts():
         x = np.linspace(0.5, 3, rows)
         jr.fit_many(["a", "tanh(a*x)*cos(x + b) + c*x**3 + d*abs(x - e)"], x, np.sin(x))
     assert compilation._compilation.cache_info().misses == before
+
+
+def test_starts_go_by_position_whatever_their_index():
+    starts = pd.Series([{"a": 1.0}, {"a": 5.0}], index=[1, 0])
+    assert [model.params[0] for model in jr.fit_many(["a*x", "a/x"], X, Y, starts, max_iter=0)] == [1, 5]
 
 
 def test_one_long_formula_sets_the_size_of_no_other(monkeypatch):

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
+from importlib.metadata import version
 from typing import Any
 
 import jax
@@ -98,7 +99,9 @@ def _entry(bucket: Bucket) -> Entry | None:
     # A cluster's machines share a home folder, and one processor's instructions may be illegal on another.
     processor = get_topology_for_devices([cpu_device()]).fingerprint()
     compiler = jax.__version__, jaxlib.__version__, client.platform_version, os.environ.get("XLA_FLAGS")
-    return Entry("kernel", bucket._replace(devices=()), cards, processor, compiler)
+    return Entry(
+        "kernel", bucket._replace(devices=()), cards, processor, compiler, bucket.optimizer and version("optax")
+    )
 
 
 def is_stored(bucket: Bucket) -> bool:
@@ -106,15 +109,17 @@ def is_stored(bucket: Bucket) -> bool:
 
 
 def _loaded_or_compiled(bucket: Bucket) -> Any:
+    """No failure to load or store may cost the kernel, and JAX names no one type for those."""
     entry = _entry(bucket)
     if entry and (stored := entry.read()):
-        with suppress(jax.errors.JaxRuntimeError):
+        with suppress(Exception):
             code, inputs, outputs = pickle.loads(stored)
             return _tried(bucket, deserialize_and_load(code, inputs, outputs, bucket.devices[0].client, bucket.devices))
     executable = compile_kernel(bucket)
     # If JAX has a cache of its own, the kernel is kept there, and what comes out of that cannot be serialised whole.
     if entry and not jax.config.values["jax_compilation_cache_dir"]:
-        entry.write(pickle.dumps(serialize(executable)))
+        with suppress(Exception):
+            entry.write(pickle.dumps(serialize(executable)))
     return executable
 
 

@@ -37,7 +37,8 @@ def shortened(programs: Programs) -> Programs:
 
 
 def _distinct_constants(code: np.ndarray, constants: np.ndarray) -> np.ndarray:
-    twin = (constants[:, :, None] == constants[:, None, :]).argmax(axis=2)
+    bits = constants.view(np.int64)  # which tell −0 from 0
+    twin = (bits[:, :, None] == bits[:, None, :]).argmax(axis=2)
     new = twin == np.arange(constants.shape[1])
     places = np.take_along_axis(np.cumsum(new, axis=1) - 1, twin, axis=1)
     renumber(code, CONSTANTS, places)

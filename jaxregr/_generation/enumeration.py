@@ -13,7 +13,7 @@ from .._core.expression import nodes
 from .._core.primitives import PARAMETRIC, Primitive, has_free_constant
 from .._core.programs import encode
 from .._core.trees import Tree
-from .._io.cache import Entry
+from .._io.cache import MOST_BYTES, Entry
 from . import equivalence
 from .equivalence import HAS_VARIABLE, INVERTIBLE, NEGATABLE, NUMBER
 from .forest import Alphabet
@@ -129,7 +129,8 @@ class Enumeration:
     def _store(self, size: int) -> None:
         chunks, seen = self._state
         own = [chunk for key, chunk in chunks.items() if key[0] == size]
-        if sum(len(chunk.rows) for chunk in own) >= _WORTH_STORING and (entry := self._entry(size)):
+        count = sum(len(chunk.rows) for chunk in own)
+        if count >= _WORTH_STORING and 2 * size * count + seen.nbytes < MOST_BYTES / 2 and (entry := self._entry(size)):
             np.savez(buffer := io.BytesIO(), *_joined(size, own), seen)
             entry.write(buffer.getvalue())
 

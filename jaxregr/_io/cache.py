@@ -3,7 +3,6 @@
 import hashlib
 import os
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +14,22 @@ MOST_BYTES = 2**30
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
-def cache_folder() -> Path | None:
+def _hash_of_source() -> bytes | None:
+    with suppress(OSError):
+        sources = [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("[!.]*.py"))]
+        return hashlib.sha256(b"".join([np.__version__.encode(), *sources])).digest() if sources else None
+    return None
+
+
+# Whatever other code made is foreign. It is read now, since an upgrade may replace the files while this code runs.
+_MAKER = _hash_of_source()
+
+
+def _folder() -> Path | None:
     chosen = os.environ.get("JAXREGR_CACHE")
-    return user_cache_path("jaxregr") if chosen is None else Path(chosen) if chosen else None
-
-
-@cache
-def _maker() -> bytes:
-    """Whatever other code made is foreign."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join([np.__version__.encode(), *(path.read_bytes() for path in sources)])).digest()
+    with suppress(RuntimeError):  # there is no home folder
+        return user_cache_path("jaxregr") if chosen is None else Path(chosen).expanduser() if chosen else None
+    return None
 
 
 class Entry:
@@ -32,8 +37,8 @@ class Entry:
 
     def __init__(self, *key: object) -> None:
         """The `repr` of the key must name all that the content depends on."""
-        self._name, folder = hashlib.sha256(_maker() + repr(key).encode()).hexdigest(), cache_folder()
-        self._path = folder and folder / f"{self._name}.entry"
+        self._name, folder = hashlib.sha256(repr((_MAKER, key)).encode()).hexdigest(), _folder()
+        self._path = folder / f"{self._name}.entry" if folder and _MAKER else None
 
     def exists(self) -> bool:
         return self._path is not None and os.path.exists(self._path)
@@ -49,7 +54,7 @@ class Entry:
         return None
 
     def write(self, content: bytes) -> None:
-        if self._path is None:
+        if self._path is None or len(content) > MOST_BYTES / 2:
             return
         with suppress(OSError):
             self._path.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -114,7 +114,7 @@ def fit_many(
     fitter = Fitter(data.columns, data.y, objective.weights, objective.loss)
     if start is not None and (isinstance(start, Mapping) or len(start) != len(formulas)):
         raise ValueError(f"start must be a list with one dict for each of the {len(formulas)} formulas")
-    count = len(formulas)
+    count, start = len(formulas), None if start is None else list(start)
     solution = Solution([np.zeros(0)] * count, np.zeros(count), np.zeros(count, int), np.zeros(count, int))
     squares = np.zeros(count)
     for places, programs, layout in _batches(formulas, names):
