@@ -189,3 +189,13 @@ def test_the_steps_of_a_rounded_line_are_not_fitted():
 def test_a_textbook_law_that_leads_by_little_is_found_in_any_units(x_unit, y_unit):
     table = from_r("quantreg", "engel")
     assert jr.search(x_unit * table.income, y_unit * table.foodexp).best.template == "c0*x/(x + c1)"
+
+
+@pytest.mark.parametrize(("seed", "rows", "end"), [(3, 10, 0), (11, 30, -1), (16, 16, -1)])
+def test_a_gross_error_on_the_outermost_row_makes_no_cliff_just_beyond_it(seed, rows, end):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.uniform(1, 12, rows))
+    y = 2 * np.sqrt(x) + 0.2 * rng.normal(size=rows)
+    y[end] += rng.uniform(2, 5)
+    best = jr.search(x, y, budget=1500).best
+    assert np.abs(best.predict([x[0] - 0.3, x[-1] + 0.3])).max() < 2 * y.max()

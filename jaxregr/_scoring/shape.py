@@ -1,6 +1,7 @@
 """The price of how a curve behaves across the data's range, where the rows alone do not show it."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _MARGIN = 0.15  # of y's range, by which noise or a gap may well leave the rows 
 _SWING_NATS, _SWING_UNIT = 4.0, 0.05  # for each factor of e in a swing beyond that, in this share of the range
 _OUTSIDE_NATS = 20.0  # for leaving the values that y can have, beside a nat for each row's share of the range
 _LINES, _STEPS = 6, 33  # along each variable, where there are several
+_BEYOND = 0.5 ** np.arange(0, 9.25, 0.25)  # shares of the usual gap between rows, at which to look past the last one
 
 
 def bounds_of(y: np.ndarray) -> tuple[float, float]:
@@ -33,13 +35,35 @@ class Shape:
         )
         self._anchors = data.columns[:, np.random.default_rng(0).integers(len(data), size=_LINES)]
         self._steps = np.quantile(data.columns, np.linspace(0, 1, _STEPS), axis=1).T
+        self._outskirts = cache(self._outskirts_of)
 
     @np.errstate(all="ignore")
     def nats(self, expr: Expr) -> float:
         values = evaluate(expr, self._domain.points)
         if not np.isfinite(values).all():
             return POLE_NATS + _OUTSIDE_NATS
-        return self._turns(expr, values) + self._swings(expr, values) + self._outside(values) * self._domain.predicts_y
+        inside = self._turns(expr, values) + self._swings(expr, values)
+        return inside + self._cliffs(expr, values) + self._outside(values) * self._domain.predicts_y
+
+    def _outskirts_of(self, column: int) -> np.ndarray:
+        """(variables, ends, steps): outward from the extreme rows, which come last. Many laws end at zero."""
+        columns = self._domain.data.columns
+        x, outward = columns[column], np.array([-1, 1])
+        points = np.repeat(columns[:, [x.argmin(), x.argmax()], None], len(_BEYOND) + 1, axis=2)
+        ends, gap = points[column, :, 0], np.ptp(x) / len(x)
+        reach = np.where(ends * outward <= 0, np.minimum(gap, np.abs(ends) / 2), gap)
+        points[column, :, :-1] += np.outer(outward * reach, _BEYOND)
+        return points
+
+    def _cliffs(self, expr: Expr, values: np.ndarray) -> float:
+        """By how soon past the last row the curve has moved by y's whole range. So does a term that is there for that
+        row alone, and the next measurement may well fall there."""
+        if not (used := columns_used(expr)):
+            return 0.0
+        beyond = evaluate(expr, np.hstack([self._outskirts(column) for column in used]))
+        spread = self._domain.spread if self._domain.predicts_y else max(self._domain.spread, np.ptp(values))
+        gone = (np.abs(beyond[:, :-1] - beyond[:, -1:]) > spread).any(axis=0)
+        return -_SWING_NATS * math.log(_BEYOND[gone].min()) if gone[1:].any() else 0.0
 
     def _outside(self, values: np.ndarray) -> float:
         share = np.mean((values < self._bounds[0] - self._tolerance) | (values > self._bounds[1] + self._tolerance))
