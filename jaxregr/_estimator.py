@@ -33,6 +33,7 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         complexity: Any = "nodes",
         require: Any = (),
         forbid: Any = (),
+        guesses: Any = (),
         max_params: int | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -47,6 +48,7 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         self.complexity = complexity
         self.require = require
         self.forbid = forbid
+        self.guesses = guesses
         self.max_params = max_params
         self.random_state = random_state
 

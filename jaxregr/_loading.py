@@ -29,9 +29,8 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
         models = [Model(records.to_model(record, data, custom)) for record in document["models"]]
         coverage = Coverage.from_record(document["coverage"])
         front, ranked = ([models[i] for i in document[name]] for name in ("front", "ranked"))
-        return SearchResult(
-            front, ranked, coverage, document["stopped"], document["budget"], document.get("criterion", LENGTH)
-        )
+        guesses, criterion = [models[i] for i in document.get("guesses", ())], document.get("criterion", LENGTH)
+        return SearchResult(front, ranked, coverage, document["stopped"], document["budget"], criterion, guesses)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (KeyError, TypeError, IndexError, AttributeError) as error:

@@ -29,7 +29,7 @@ X = np.linspace(0.5, 9, 120)
 
 def problem_of(columns, y):
     data = prepare(columns, y)
-    settings = budgeted(PARAMETRIC, 1, has_outer=False)
+    settings = budgeted(1, has_outer=False)
     return Problem(
         data, Gaussian(), False, PARAMETRIC, None, None, "score", Constraints(), ["gauss-newton"], None, 0, settings
     )

@@ -65,6 +65,8 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument("--outer", metavar="FUNCTION", help="fit target = FUNCTION(f), and search for f")
     search.add_argument("--criterion", choices=CRITERIA, help="default: score, or description_length with --max-size")
     search.add_argument("--require", nargs="+", default=[], metavar="COLUMN", help="columns that every model must use")
+    search.add_argument("--forbid", nargs="+", default=[], metavar="FUNCTION", help="functions that no model may use")
+    search.add_argument("--guesses", nargs="+", default=[], metavar="FORMULA", help="to rank beside those it finds")
     search.add_argument("--max-params", type=int, metavar="N")
     search.add_argument("--checkpoint", metavar="FILE", help="save progress there, and resume from it")
     search.add_argument("--scores", metavar="FILE", help="with --max-size, write every tree's loss as Parquet")

@@ -122,6 +122,8 @@ def _search(options: Namespace) -> None:
         "budget",
         "outer",
         "criterion",
+        "forbid",
+        "guesses",
         "max_params",
         "loss",
         "seed",
@@ -194,6 +196,7 @@ def _report(found: Model | SearchResult, options: Namespace) -> None:
         }
         if isinstance(found, SearchResult):
             report |= {"complete_size": found.coverage.complete_size, "stopped": found.stopped, "budget": found.budget}
+            report["guesses"] = list(map(_described, found.guesses))
         else:
             report["best"]["stderr"] = dict(zip(best.param_names, best.stderr.tolist(), strict=True))
         print(json.dumps(strict(report)))

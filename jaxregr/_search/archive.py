@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._core.expression import Expr, columns_used, evaluate, parameters, with_values
+from .._core.expression import Expr, columns_used, evaluate, parameters, with_values, without_names
 from .._core.normal_form import skeleton
 from .._core.printer import node_count
 from .._core.programs import encode
 from .._core.trees import Tree
 from .._fitting.engine import Effort
+from .._fitting.solution import Status
 from .._noise.objective import Objective
 from .._scoring.criteria import Guide
 from .problem import Problem
@@ -41,6 +42,10 @@ class Candidate:
     def eligible(self) -> bool:
         """Whether it may hold others back from the front."""
         return self.complete and self.regular
+
+    @property
+    def is_guess(self) -> bool:
+        return self.lineage < 0
 
     @property
     def estimate(self) -> float:
@@ -83,14 +88,18 @@ class Archive:
         raw = language.with_inner(expr, problem.domain.without_abs(language.inner(expr)))
         problem.meter.work += self.problem.settings.costs.admission * node_count(raw)
         try:
-            forms = [language.simplified(raw), raw]
+            forms = [
+                form for form in (language.simplified(raw), raw) if problem.constraints.allow(language.inner(form))
+            ]
         except ArithmeticError:
+            return None
+        if not forms:
             return None
         sizes = [(len(parameters(form)), node_count(language.inner(form))) for form in forms]
         (n_params, size), expr = min(zip(sizes, forms, strict=True), key=lambda pair: pair[0])
         inner = language.inner(expr)
         loss = max(float(working.total(evaluate(expr, working.data.columns))), working.floor)
-        if not math.isfinite(loss) or not problem.constraints.nests_legally(inner):
+        if not math.isfinite(loss):
             return None
         complexity = problem.complexity(inner, tree) if problem.complexity else size
         complete = problem.required <= columns_used(inner) and n_params <= problem.param_limit
@@ -98,6 +107,20 @@ class Archive:
         rough = float(working.neg_log_likelihood(loss)) + problem.guide.rough_price(expr, regular, working, loss)
         ranks = complete and problem.guide.ranks(regular)
         return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, ranks, plain, rough)
+
+    def guesses(self) -> dict[str, Candidate]:
+        """As their user wrote them, but for those that no start makes finite. Their lineages are negative."""
+        found = {}
+        for i, (text, expr, status) in enumerate(self.problem.fitted_guesses):
+            if status != Status.INVALID and (tidy := self.appraise(without_names(expr), status, None)):
+                size = node_count(inner := self.problem.language.inner(expr))
+                complexity = self.problem.complexity(inner, None) if self.problem.complexity else size
+                found[text] = replace(tidy, expr=expr, nodes=size, complexity=complexity, lineage=-1 - i)
+        return found
+
+    def admit_guesses(self) -> None:
+        for guess in self.guesses().values():
+            self.admit(without_names(guess.expr), guess.status)
 
     def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
         if (new := self.appraise(expr, status, tree)) is None:

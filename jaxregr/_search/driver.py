@@ -106,6 +106,7 @@ class Driver:
                     return "explained"
                 if self.steps == 0:
                     self._race(propose(problem, simplest, n_starts=16, depth=10))
+                    self.archive.admit_guesses()
                 elif ahead and (race := next(ahead, None)):
                     race.finish(self.archive)
                 elif ending := self._step():

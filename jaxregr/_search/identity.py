@@ -36,7 +36,8 @@ def _digest(problem: Problem, primitives: list[Any], functions: list[Any], outer
     for array in (data.columns, data.y, *extras):
         digest.update(np.ascontiguousarray(array).data)
     settings = [data.names, primitives, functions, outer, problem.constraints, problem.max_size, problem.seed]
-    digest.update(repr(settings).encode())
+    known = [*sorted(problem.constraints.vocabulary.banned), *problem.guesses]
+    digest.update(repr(settings + known).encode())
     return digest.hexdigest()
 
 

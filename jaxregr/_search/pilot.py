@@ -23,9 +23,10 @@ def with_noise_from_a_pilot(problem: Problem, time_left: Callable[[], float]) ->
         complexity=None,
         criterion=SCORE,
         constraints=Constraints(),
+        guesses=(),
         optimizers=[GAUSS_NEWTON],
         max_size=None,
-        settings=budgeted(PARAMETRIC, len(problem.variables), has_outer=False),
+        settings=budgeted(len(problem.variables), has_outer=False),
         meter=Meter(),
     )
     pilot = Driver(plain, Hosts())

@@ -9,6 +9,7 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.expression import Expr, call, constant, substitute, variable
 from .._core.operators import SUB
+from .._core.parser import parse
 from .._core.primitives import Primitive
 from .._core.trees import Complexity
 from .._fitting.engine import Fitter, Meter, spread_order
@@ -22,6 +23,7 @@ from .._scoring.description import Language
 from .._scoring.domain import Domain
 from .averaging import as_averages
 from .constraints import Constraints
+from .guesses import Guess, fitted_guess
 from .outer import Outer
 from .settings import WORKING_ROWS, Settings
 
@@ -40,6 +42,7 @@ class Problem:
     max_size: int | None
     seed: int
     settings: Settings
+    guesses: tuple[str, ...] = ()
     columns: tuple[int, ...] | None = None  # of a wide table, those in use; later ones are added at the end
     missed_rows: tuple[int, ...] = ()  # that a formula did not fit, though it fitted the rest of the sample exactly
     averages: Dataset | None = None  # stand for all the rows, once these show more than the sample does
@@ -113,6 +116,13 @@ class Problem:
         data = objective.data
         amplitude = self.outer.argument_size(data.y) if self.outer else None
         return Fitter(data.columns, data.y, objective.weights, objective.loss, amplitude, self.meter)
+
+    @cached_property
+    def fitted_guesses(self) -> list[Guess]:
+        return [
+            fitted_guess(text, self.with_outer(parse(text, self.data.names)), self.working, self.optimizers, self.seed)
+            for text in self.guesses
+        ]
 
     @cached_property
     def variables(self) -> list[Expr]:

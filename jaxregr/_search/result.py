@@ -2,6 +2,7 @@
 
 import html
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -38,6 +39,7 @@ class SearchResult:
     stopped: str  # why the search ended
     budget: int  # the work that was done: `search(..., budget=result.budget)` repeats this run
     criterion: str = LENGTH
+    guesses: Sequence[Model] = ()  # the user's, in order
 
     @property
     def best(self) -> Model:
@@ -55,12 +57,15 @@ class SearchResult:
         return self.ranked[: require_count(n, "n", 0)]
 
     def _table(self) -> Table:
-        models = sorted(dict.fromkeys([*self.front, self.best]), key=lambda model: (model.complexity, model.loss))
+        shown = dict.fromkeys([*self.front, self.best, *self.guesses])
+        models = sorted(shown, key=lambda model: (model.complexity, model.loss))
 
         def row(model: Model) -> Record:
             parts = {name: round(value, 2) for name, value in model.score_parts.items()}
             return (
-                {"best": "*" if model is self.best else "", "complexity": model.complexity, "sse": model.sse}
+                {"best": "*" if model is self.best else ""}
+                | ({"guess": "*" if model in self.guesses else ""} if self.guesses else {})
+                | {"complexity": model.complexity, "sse": model.sse}
                 | ({} if self.best._noise.is_least_squares else {"loss": model.loss})
                 | ({"score": round(model.score, 2)} if len(parts) > 1 else {})
                 | parts
@@ -88,6 +93,17 @@ class SearchResult:
             )
         return [*remarks, ending]
 
+    def _verdicts(self) -> list[str]:
+        return [
+            f"The guess {guess.template} "
+            + (
+                "is the best."
+                if guess is self.best
+                else f"scores {guess.score - self.best.score:+.1f} against the best."
+            )
+            for guess in self.guesses
+        ]
+
     def __repr__(self) -> str:
         used = set().union(*(columns_used(model._expression) for model in [*self.front, *self.top(5)]))
         renamed = [
@@ -95,17 +111,19 @@ class SearchResult:
             for i, (name, key) in enumerate(self.best.variables.items())
             if i in used and isinstance(key, str) and key != name
         ]
-        return "\n".join([str(self._table()), "", *renamed, *self._remarks()])
+        return "\n".join([str(self._table()), "", *renamed, *self._verdicts(), *self._remarks()])
 
     def _repr_html_(self) -> str:
         return f"{self._table()._repr_html_()}" + "".join(
-            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(line)}</p>' for line in self._remarks()
+            f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(line)}</p>'
+            for line in [*self._verdicts(), *self._remarks()]
         )
 
     def to_pandas(self) -> Any:
-        """The front, and the best model if it is not on it."""
+        """The front, and the best model and the guesses if they are not on it."""
         table = self._table()
-        frame = table.to_pandas().assign(best=lambda frame: frame["best"] == "*")
+        frame = table.to_pandas()
+        frame = frame.assign(**{name: frame[name] == "*" for name in ("best", "guess") if name in frame})
         frame["description length"] = [round(row["formula"].description_length, 2) for row in table.rows]
         return frame
 
@@ -120,11 +138,12 @@ class SearchResult:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the models and their training data as JSON, for `jaxregr.load`."""
-        models = list(dict.fromkeys([*self.ranked, *self.front]))
+        models = list(dict.fromkeys([*self.ranked, *self.front, *self.guesses]))
         body = {
             "models": [model._record() for model in models],
             "front": [models.index(model) for model in self.front],
             "ranked": list(range(len(self.ranked))),
+            "guesses": [models.index(model) for model in self.guesses],
             "coverage": asdict(self.coverage),
             "stopped": self.stopped,
             "budget": self.budget,

@@ -12,11 +12,12 @@ from numpy.typing import ArrayLike
 
 from .._core.checks import require_between, require_count
 from .._core.data import Dataset, Inputs, prepare
-from .._core.primitives import Primitive, PrimitiveSet, resolve_primitives
+from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, resolve_primitives
 from .._core.trees import Tree, resolve_complexity
 from .._fitting.first_order import Optimizer, resolve_optimizers
 from .._fitting.user_loss import LossFunction
 from .._generation.enumeration import require_practical
+from .._generation.forest import ARGUMENT
 from .._io.scores import score_file
 from .._noise.choice import AUTO, loss_or_default, noise_named
 from .._scoring.criteria import CRITERIA, LENGTH, SCORE
@@ -26,12 +27,14 @@ from .constraints import Constraints
 from .driver import Driver
 from .evidence import first_columns
 from .finals import seconds_for_finals
+from .guesses import checked_guesses, columns_in
 from .identity import Request, fingerprint
 from .outer import Outer
 from .pilot import with_noise_from_a_pilot
 from .pipeline import Hosts
 from .problem import Problem
 from .progress import Progress
+from .proposers.sweep import as_proportion
 from .result import SearchResult
 from .selection import FINALISTS, Selector
 from .settings import DEFAULT_BUDGET, LEAST_WORK_PER_SECOND, EvidenceSettings, budgeted, exhaustive
@@ -56,7 +59,8 @@ def search(
     criterion: str | None = None,
     complexity: str | Callable[[Tree], float] = "nodes",
     require: Sequence[str] = (),
-    forbid: Sequence[tuple[str, str]] = (),
+    forbid: Sequence[str | tuple[str, str]] = (),
+    guesses: Sequence[str] = (),
     max_params: int | None = None,
     budget: int | None = None,
     checkpoint: str | os.PathLike | None = None,
@@ -70,7 +74,9 @@ def search(
     With `max_size`, every superposition of `primitives` up to that many vertices is fitted, by default with least
     squares and ranked by description length. Without it, the search also grows its best models and tests sums and
     products of terms, until it finds an exact law or its `budget` or `time_limit` (seconds) is spent. With no `budget`
-    it also ends once only noise is left. An interrupt returns what was found so far. See docs/interface.md.
+    it also ends once only noise is left. An interrupt returns what was found so far.
+
+    `guesses` are formulas to rank beside those found, and `forbid` bans functions. See docs/interface.md for the rest.
 
     >>> x = np.linspace(1, 4, 40)
     >>> search(x, 3 * x**2 + 1).best.formula
@@ -97,16 +103,21 @@ def search(
     least_work = LEAST_WORK_PER_SECOND * (time_limit or 0) if budget is None else allowance
     whole, unit = (given, 1.0) if outer or callable(loss) else _at_a_usual_size(given)
     data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
+    only = None if max_size or set(PARAMETRIC) <= set(chosen) else chosen
+    constraints = Constraints.of(data, require, forbid, max_params, only)
     proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
-    constraints = Constraints.of(data, require, forbid, max_params)
-    columns = None if max_size else first_columns(data, constraints.required, EvidenceSettings())
+    proportions &= constraints.allow(as_proportion(ARGUMENT))
+    guesses = checked_guesses(guesses, data, constraints)
+    wanted = constraints.required | columns_in(guesses, data)
+    columns = None if max_size else first_columns(data, wanted, EvidenceSettings())
     in_use = len(columns or data.columns)
     problem = Problem(
         table=data,
         columns=columns,
         noise=noise_named(loss, whole),
         infers_noise=loss == AUTO,
-        primitives=chosen,
+        primitives=constraints.usable(chosen),
+        guesses=guesses,
         outer=None if outer is None else Outer.of(outer),
         complexity=None if complexity == "nodes" else resolve_complexity(complexity),
         criterion=criterion,
@@ -114,7 +125,7 @@ def search(
         optimizers=resolve_optimizers(optimizer),
         max_size=max_size,
         seed=require_count(seed, "seed", 0),
-        settings=exhaustive(chosen) if max_size else budgeted(chosen, in_use, outer is not None, proportions),
+        settings=exhaustive(chosen) if max_size else budgeted(in_use, outer is not None, proportions),
     )
     if max_size and loss in (AUTO, "student"):
         problem = with_noise_from_a_pilot(problem, lambda: began + seconds / 4 - time.monotonic())
@@ -139,11 +150,11 @@ def search(
         # An interrupted step is half done, so the last whole one stands.
         if saver and stopped in ("budget", "time_limit", "explained"):
             saver.save()
-        front, ranked = selector.select(refit=driver.steps > 0)
+        found = selector.select(refit=driver.steps > 0)
     except KeyboardInterrupt:
-        (front, ranked), stopped = selector.select(refit=False), "interrupted"
+        found, stopped = selector.select(refit=False), "interrupted"
     coverage = driver.sweep.coverage if columns is None else driver.sweep.coverage.of_some_columns()
-    return SearchResult(front, ranked, coverage, stopped, work, criterion)
+    return SearchResult(found.front, found.ranked, coverage, stopped, work, criterion, found.guesses)
 
 
 def _at_a_usual_size(data: Dataset) -> tuple[Dataset, float]:

@@ -1,6 +1,7 @@
 """The end of a search: the archive's best are fitted and scored on all rows, ranked and told apart."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, call, evaluate, parameter, with_names
+from .._core.expression import Expr, call, evaluate, parameter, parameters, with_names, without_names
 from .._core.normal_form import skeleton
 from .._core.operators import MUL
 from .._core.simplify import simplify
@@ -36,6 +37,7 @@ _EXACT_WORK = 5e6  # nodes × rows, for refitting finalists under a noise that l
 class Selection(NamedTuple):
     front: list[Model]
     ranked: list[Model]  # best first
+    guesses: list[Model]
 
 
 class _Finalist(NamedTuple):
@@ -50,6 +52,10 @@ class _Finalist(NamedTuple):
     @property
     def score(self) -> float:
         return sum(self.parts.values())
+
+    @property
+    def is_guess(self) -> bool:
+        return self.origin.is_guess
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,8 @@ class Selector:
         if not any(c.complete for c in self.archive.members):
             raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
         data = self.data if refit else problem.sample
-        chosen = self._chosen()
+        guesses = self.archive.guesses()
+        chosen = [*self._chosen(), *guesses.values()]
         reference = explanation(problem, contenders(self.archive) if problem.reweights else [chosen[0].expr], data)
         own = (
             problem.reweights
@@ -95,8 +102,17 @@ class Selector:
             if not front or new.loss < front[-1].loss - 1e-9 * abs(front[-1].loss):
                 front.append(new)
         ranked = [f for f in distinct if f.ranks or f is distinct[0]][:KEPT]
-        models = {id(f): self._model(f) for f in [*front, *ranked]}
-        return Selection([models[id(f)] for f in front], [models[id(f)] for f in ranked])
+        ranked += [f for f in distinct if f.is_guess and f.ranks and not any(f is other for other in ranked)]
+        judged = {f.origin: f for f in finalists}
+        for text in problem.guesses:
+            if guesses.get(text) not in judged:
+                warnings.warn(
+                    f"the guess {text!r} is left out: no fit of it is a possible y on every row", RuntimeWarning, 4
+                )
+        groups = front, ranked, [judged[c] for c in guesses.values() if c in judged]
+        models = {id(f): f for group in groups for f in group}
+        made = {key: self._model(f) for key, f in models.items()}
+        return Selection(*([made[id(f)] for f in group] for group in groups))
 
     @property
     def _criterion(self) -> Criterion:
@@ -132,7 +148,8 @@ class Selector:
         finals = Finals(self.archive, objective)
 
         def judged(candidates: list[Candidate]) -> list[_Finalist]:
-            fits = finals.fitted(candidates, candidates[:3]) if refit else {c: c for c in candidates}
+            wanted = [*candidates[:3], *(c for c in candidates if c.is_guess)]
+            fits = finals.fitted(candidates, wanted) if refit else {c: c for c in candidates}
             return list(self._judged(fits, noise, data, exact=refit and (stands_in or not noise.is_settled)))
 
         finalists = judged(chosen)
@@ -141,9 +158,11 @@ class Selector:
             finalists += judged(reduced)
         finalists.sort(key=_order)
         if finalists and refit and not noise.is_least_squares and not noise.is_users:
-            best = finalists[0]
-            finished = self._finalist(best.origin, best.status, refitted(best.expr, data, best.noise, 20, 1e-6), data)
-            finalists[0] = finished or best
+            for i, f in enumerate(finalists):
+                if i == 0 or f.is_guess:
+                    finalists[i] = (
+                        self._finalist(f.origin, f.status, refitted(f.expr, data, f.noise, 20, 1e-6), data) or f
+                    )
         return sorted(finalists, key=_order)
 
     def _judged(
@@ -154,7 +173,7 @@ class Selector:
             work += fit.nodes * len(data)
             found = Explained(fit.expr, noise)
             if not noise.is_least_squares:
-                rounds = 2 if exact and work < _EXACT_WORK else 0
+                rounds = 2 if exact and (work < _EXACT_WORK or origin.is_guess) else 0
                 found = refitted(fit.expr, data if rounds else sample, noise, rounds, 1e-3)
                 prediction = evaluate(found.expr, sample.columns)
                 if self.archive.problem.infers_noise and not inference.is_scattered(found.noise, sample, prediction):
@@ -167,7 +186,8 @@ class Selector:
         prediction = evaluate(expr, data.columns)
         if not math.isfinite(loss := noise.comparable_loss(data, prediction)):
             return None
-        parts = criterion.parts(origin.expr if self.held_out is not None else expr, data, noise)
+        judged = origin.expr if self.held_out is not None else expr
+        parts = criterion.parts(without_names(judged) if origin.is_guess else judged, data, noise)
         ranks = math.isfinite(sum(parts.values())) and (criterion.ranks(False) or problem.domain.is_regular(expr))
         return _Finalist(origin, expr, noise, status, parts, loss, ranks)
 
@@ -201,13 +221,18 @@ class Selector:
         scores = Scores(
             finalist.origin.complexity if problem.complexity or self.unit == 1 else None, length, None, parts
         )
-        return scored_model(
-            with_names(expr, data.names), data, noise, Status(status), scores, rounded=problem.criterion == SCORE
-        )
+        keeps_names = finalist.is_guess and all(leaf.name for leaf in parameters(expr)) and not problem.outer
+        rounded = problem.criterion == SCORE and not finalist.is_guess
+        expr = expr if keeps_names else with_names(expr, data.names)
+        return scored_model(expr, data, noise, Status(status), scores, rounded=rounded)
 
 
 def _order(finalist: _Finalist) -> tuple[bool, float, float]:
     return not finalist.ranks, round(finalist.score, 6), finalist.origin.complexity
+
+
+def _preference(finalist: _Finalist) -> tuple[bool, float]:
+    return not finalist.is_guess, finalist.origin.complexity
 
 
 def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) -> list[_Finalist]:
@@ -221,9 +246,9 @@ def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) ->
         twin = next((i for i, reach in enumerate(reaches) if np.sum((kept[i][1] - own) ** 2) <= reach), None)
         if twin is None:
             kept.append((new, own, form))
-        elif new.origin.complexity < (old := kept[twin][0]).origin.complexity:
-            # The front must show the simplest way to write it, but not at the cost of a leading score.
+        elif _preference(new) < _preference(old := kept[twin][0]):
+            # The front must show the user's way to write it, or the simplest, but not at the cost of a leading score.
             leads = twin == 0 or (by_score and old.score < kept[0][0].score + _LEADING)
-            if not leads or (by_score and new.score < old.score + _SAME_SCORE):
+            if not leads or new.score < old.score + (_SAME_SCORE if by_score else 1e-4 * new.is_guess):
                 kept = [*kept[:twin], *kept[twin + 1 :], (new, own, form)]
     return sorted((finalist for finalist, *_ in kept), key=_order)

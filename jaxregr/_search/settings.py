@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from .._core.primitives import PARAMETRIC, Primitive, has_free_constant
+from .._core.primitives import Primitive, has_free_constant
 
 WORK_PER_UNIT = 1e4  # of the fitter's, in a unit of budget, which is about a millisecond on one core
 DEFAULT_BUDGET = 21_000
@@ -174,15 +174,13 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
     )
 
 
-def budgeted(primitives: Sequence[Primitive], n_variables: int, has_outer: bool, proportions: bool = False) -> Settings:
-    """The default search over "parametric"; over any other set it only composes that set."""
-    shares = {"tidying": 0.15, "sweep": 0.15 if n_variables > 1 else 0.25, "growth": 0.6}
-    if any_formula := set(PARAMETRIC) <= set(primitives):
-        shares["corrections"] = 0.3
-        if not has_outer:  # laws of several variables are mostly sums and products of terms
-            shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
-            if n_variables == 1:
-                shares["textbook"] = 1.0
-            if proportions:
-                shares["logistic sweep"] = 0.12
-    return Settings(shares, any_formula)
+def budgeted(n_variables: int, has_outer: bool, proportions: bool = False) -> Settings:
+    """The default search."""
+    shares = {"tidying": 0.15, "sweep": 0.15 if n_variables > 1 else 0.25, "growth": 0.6, "corrections": 0.3}
+    if not has_outer:  # laws of several variables are mostly sums and products of terms
+        shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
+        if n_variables == 1:
+            shares["textbook"] = 1.0
+        if proportions:
+            shares["logistic sweep"] = 0.12
+    return Settings(shares, any_formula=True)

@@ -10,6 +10,7 @@ import numpy as np
 from .._core.expression import Expr, call, constant, evaluate, evaluate_in_own_dtype, parameter, substitute
 from .._core.operators import ADD, COS, DIV, EXP, LOG, MUL, NEG, POW, SIN, SQRT, SUB, Operator
 from .._core.parser import parse
+from .._core.vocabulary import Vocabulary
 from .._generation.equivalence import hash_rows
 
 # What each exponent costs to write, in nats.
@@ -40,6 +41,12 @@ class Terms(NamedTuple):
 
     def cheapest(self, count: int) -> "Terms":
         return self.take(np.argsort(self.nats, kind="stable")[:count])
+
+    def allowed_by(self, vocabulary: Vocabulary) -> np.ndarray:
+        return np.flatnonzero([vocabulary.may_allow(self.write(i)) for i in range(self.size)])
+
+    def within(self, vocabulary: Vocabulary) -> "Terms":
+        return self.take(self.allowed_by(vocabulary)) if vocabulary.is_limited else self
 
     def finite(self) -> "Terms":
         with np.errstate(all="ignore"):
@@ -84,6 +91,11 @@ class Monomials(NamedTuple):
 
     def first(self, count: int) -> "Monomials":
         return Monomials(self.terms.take(np.arange(min(count, self.terms.size))), self.sizes[:count])
+
+    def within(self, vocabulary: Vocabulary) -> "Monomials":
+        if not vocabulary.is_limited:
+            return self
+        return Monomials(self.terms.take(kept := self.terms.allowed_by(vocabulary)), self.sizes[kept])
 
 
 def monomials(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Monomials:

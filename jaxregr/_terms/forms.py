@@ -12,6 +12,8 @@ import numpy as np
 
 from .._core.expression import Expr, call, constant, evaluate, parameter, sum_of
 from .._core.operators import CONSTANT, DIV, EXP, MUL, NEG
+from .._core.parser import parse
+from .._core.vocabulary import Vocabulary
 from .dictionary import (
     Monomials,
     Step,
@@ -24,7 +26,7 @@ from .dictionary import (
     products,
     wrapped,
 )
-from .shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
+from .shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, allowed, on_grids
 from .subsets import Regression, Subset
 from .transforms import IDENTITY, Transform
 
@@ -53,21 +55,28 @@ class Forms:
     """The dictionaries of one size over some variables, and the searches through them."""
 
     def __init__(
-        self, leaves: Sequence[Expr], columns: np.ndarray, y: np.ndarray, weights: np.ndarray, size: int
+        self,
+        leaves: Sequence[Expr],
+        columns: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        size: int,
+        vocabulary: Vocabulary = Vocabulary(),  # noqa: B008
     ) -> None:
+        self.vocabulary = vocabulary
         self.leaves, self.columns, self.y, self.weights, self.size = leaves, columns, y, weights, size
 
     @cached_property
     def _monomials(self) -> Monomials:
-        return monomials(self.leaves, self.columns, min(self.size, 3 * 7 ** len(self.leaves)))
+        return monomials(self.leaves, self.columns, min(self.size, 3 * 7 ** len(self.leaves))).within(self.vocabulary)
 
     @cached_property
     def _compositions(self) -> Terms:
-        return compositions(self.leaves, self.columns, self.size // 2)
+        return compositions(self.leaves, self.columns, self.size // 2).within(self.vocabulary)
 
     @cached_property
     def _companions(self) -> Terms:
-        return companions(self.leaves, self.columns)
+        return companions(self.leaves, self.columns).within(self.vocabulary)
 
     @cached_property
     def _mixed(self) -> Monomials:
@@ -94,8 +103,9 @@ class Forms:
     def sums_of_shapes(self, centred: Sequence[Expr]) -> Iterator[Step]:
         """Decays, peaks, steps or waves on a baseline. Each kind goes alone, lest it mimic another's grid error."""
         plain = self._monomials.first(4 * len(self.leaves))
-        baseline = join(plain.terms, on_grids([DECAY], centred, self.columns))
-        for shape in (DECAY, HYPERBOLA, POWER, *((*LOCAL, WAVE) if len(centred) <= 2 else ())):
+        baseline = join(plain.terms, on_grids([DECAY], centred, self.columns).within(self.vocabulary))
+        shapes = DECAY, HYPERBOLA, POWER, *((*LOCAL, WAVE) if len(centred) <= 2 else ())
+        for shape in allowed(shapes, self.vocabulary):
             terms = on_grids([shape], self.leaves if shape == POWER else centred, self.columns)
             if len(centred) > 1 and shape in (DECAY, HYPERBOLA, POWER):
                 terms = join(terms, products(plain, terms, 3000).terms)
@@ -135,16 +145,19 @@ class Forms:
 
         yield from self._steps(regression, max_terms, write)
 
+    def _allows(self, factor: tuple) -> bool:
+        return self.vocabulary.may_allow(parse(factor[0], ["u"]))
+
     def _factors(self) -> Terms:
         cores, mixed, trees = self._monomials, self._mixed, self._compositions
         parts = [trees, self._companions]
-        for text, nats, share, constants, multiples in _FACTORS:
+        for text, nats, share, constants, multiples in filter(self._allows, _FACTORS):
             some = cores.first(int(share * self.size))
             parts += [wrapped(text, nats + 1.5 * (abs(c) != 1), some, c, free=False) for c in constants]
             parts += [wrapped(text, nats + 5, some, multiple / some.sizes, free=True) for multiple in multiples]
         parts += [wrapped("1 + u", 2, mixed, sign, free=False) for sign in (1, -1)]
         few = mixed.first(self.size // 20)
-        for text, c in (("sin(u)", 0.5), ("sin(u)", 1), ("cos(u)", 1), ("arcsin(u)", 1)):
+        for text, c in filter(self._allows, (("sin(u)", 0.5), ("sin(u)", 1), ("cos(u)", 1), ("arcsin(u)", 1))):
             parts.append(wrapped(text, 4, few, c, free=False))
         return join(*parts)
 
@@ -162,6 +175,8 @@ class Forms:
             factors.values[...] = np.log(np.abs(factors.values))
         factors.values[:, ~usable] = 0
         exponents = self.summands(rich=False) if not max_terms else join(self._monomials.terms, self._compositions)
+        if "exp" in self.vocabulary.excess(call(EXP, self.leaves[0])):
+            exponents = exponents.cheapest(0)
         n_factors, terms = factors.size, join(factors, exponents._replace(nats=exponents.nats + 2))
         del factors
         fixed = np.where(usable, np.vstack([np.ones(len(target)), logs[bases]]), 0)

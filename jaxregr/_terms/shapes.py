@@ -10,6 +10,7 @@ import numpy as np
 
 from .._core.expression import Expr, evaluate, substitute, with_values, without_names
 from .._core.parser import parse
+from .._core.vocabulary import Vocabulary
 from .dictionary import Terms, join
 
 DECAY, POWER, HYPERBOLA, WAVE = "exp(w*v)", "v**w", "1/(v + w)", "sin(w*v + u)"
@@ -36,6 +37,10 @@ def _grid(shape: str, low: float, span: float) -> np.ndarray:
             for centre in np.linspace(low, low + span, int(3.5 * sharpness))
         ]
     )
+
+
+def allowed(shapes: Sequence[str], vocabulary: Vocabulary) -> list[str]:
+    return [shape for shape in shapes if not vocabulary.is_limited or vocabulary.may_allow(parse(shape, ["v"]))]
 
 
 def on_grids(shapes: Sequence[str], leaves: Sequence[Expr], columns: np.ndarray) -> Terms:

@@ -1,11 +1,14 @@
 """What the driver asks of a proposer."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
+from ..._core.expression import without_names
 from ..._io.documents import Record
 from ..archive import Archive, Candidate
 from ..problem import Problem
 from ..race import Proposal
+from ..settings import MAX_NODES
 
 
 class Proposer(ABC):
@@ -36,6 +39,15 @@ class FromParents(Proposer):
 
     def use(self, candidate: Candidate) -> None:
         self._parents.add(candidate.lineage)
+
+    def next_guess(self, archive: Archive) -> Candidate | None:
+        """The user's guesses are parents first, however badly they fit."""
+        if all(-1 - i in self._parents for i in range(len(self.problem.guesses))):
+            return None
+        waiting = [c for c in archive.guesses().values() if c.nodes < MAX_NODES and not self.has_used(c)]
+        if not waiting:
+            self._parents.update(range(-len(self.problem.guesses), 0))
+        return replace(waiting[0], expr=without_names(waiting[0].expr)) if waiting else None
 
     def state(self) -> Record:
         return {"parents": sorted(self._parents)}

@@ -14,7 +14,7 @@ from ..._core.derivatives import jacobian
 from ..._core.expression import Expr, call, constant, custom_operators, evaluate, parameter, parameters, sites
 from ..._core.operators import ADD, CONSTANT, DIV, EXP, MUL
 from ..._terms.dictionary import Terms, monomials
-from ..._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, on_grids
+from ..._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, allowed, on_grids
 from ..archive import Archive, Candidate
 from ..problem import Problem
 from ..race import Proposal, propose
@@ -43,7 +43,7 @@ class Corrections(FromParents):
         self._data = problem.working.data.rows(slice(self._settings.rows))
 
     def propose(self, archive: Archive) -> Proposal | None:
-        if (parent := self._next_parent(archive)) is None:
+        if (parent := self.next_guess(archive) or self._next_parent(archive)) is None:
             return None
         self.use(parent)
         with np.errstate(all="ignore"):
@@ -65,13 +65,17 @@ class Corrections(FromParents):
     def _kinds_of_term(self) -> list[Terms]:
         """Not counted as work, since a resumed search would count it twice."""
         centred, count = self.problem.centred_variables, len(self.problem.variables)
-        kinds = [monomials(centred, self._data.columns, size).terms for size in (2 * count, min(12 * count**2, 400))]
+        sizes, vocabulary = (2 * count, min(12 * count**2, 400)), self.problem.constraints.vocabulary
+        kinds = [monomials(centred, self._data.columns, size).within(vocabulary).terms for size in sizes]
         if count <= self._settings.most_for_grids:
             kinds += self._on_grids([POWER], self.problem.variables) + self._on_grids([DECAY, HYPERBOLA], centred)
         return kinds + (self._on_grids([*LOCAL, WAVE], centred) if count <= self._settings.most_for_peaks else [])
 
     def _on_grids(self, shapes: Sequence[str], leaves: Sequence[Expr]) -> list[Terms]:
-        return [on_grids([shape], leaves, self._data.columns) for shape in shapes]
+        return [
+            on_grids([shape], leaves, self._data.columns)
+            for shape in allowed(shapes, self.problem.constraints.vocabulary)
+        ]
 
     def _corrected(self, expr: Expr) -> Iterator[Expr]:
         data, language, meter = self._data, self.problem.language, self.problem.meter

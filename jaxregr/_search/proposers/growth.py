@@ -23,7 +23,7 @@ class Growth(FromParents):
         self._moves, self._condensed = Moves(problem), CondensedRows(problem)
 
     def propose(self, archive: Archive) -> Proposal | None:
-        if (parent := self._next_parent(archive)) is None:
+        if (parent := self.next_guess(archive) or self._next_parent(archive)) is None:
             return None
         self.use(parent)
         self.visits[parent.nodes] += 1

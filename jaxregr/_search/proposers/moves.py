@@ -86,12 +86,11 @@ class Moves:
     def neighbours(self, parent: Candidate, archive: Archive) -> list[Neighbour]:
         """Without the outer function. The first is the parent itself, from new starts."""
         inner = self.problem.language.inner(parent.expr)
-        moves = (
-            self._open_moves(inner, parent, archive)
-            if self.problem.settings.any_formula
-            else self._primitive_moves(inner)
-        )
-        return [Neighbour(_redrawn(inner), 24), *moves]
+        vocabulary = self.problem.constraints.vocabulary
+        moves = list(self._open_moves(inner, parent, archive))
+        if vocabulary.only is not None:  # the user's own list
+            moves += self._primitive_moves(inner)
+        return [Neighbour(_redrawn(inner), 24), *(move for move in moves if vocabulary.may_allow(move.expr))]
 
     def _primitive_moves(self, inner: Expr) -> Iterator[Neighbour]:
         problem = self.problem

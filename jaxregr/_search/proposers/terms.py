@@ -29,7 +29,7 @@ class TermSearch(Proposer):
     def propose(self, archive: Archive) -> Proposal | None:
         for formulas, work in self._steps:
             self.problem.meter.work += work
-            if formulas:
+            if formulas := list(filter(self.problem.constraints.vocabulary.may_allow, formulas)):
                 return propose(self.problem, formulas, n_starts=1)
         return None
 
@@ -66,7 +66,8 @@ class TermSearch(Proposer):
         rows = data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], problem.working.weights[:MAX_ROWS]
         for level, (chosen, size) in enumerate(self._levels()):
             leaves, centred = ([some[i] for i in chosen] for some in (problem.variables, problem.centred_variables))
-            forms = Forms(leaves, *rows, min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2))
+            size = min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2)
+            forms = Forms(leaves, *rows, size, problem.constraints.vocabulary)
             if level == 0:
                 yield forms.products(relative=False, max_terms=0)
                 yield forms.products(relative=True, max_terms=0)

@@ -25,6 +25,7 @@ class Textbook(Proposer):
         self._tried_under = weights
         curves = (map_parameters(curve, lambda *_: parameter(math.nan)) for curve in known_curves())
         laws = [substitute(curve, problem.centred_variables) for curve in curves]
+        laws = list(filter(problem.constraints.vocabulary.may_allow, laws))
         return propose(problem, laws, n_starts=problem.settings.textbook.starts, depth=problem.settings.textbook.depth)
 
     def state(self) -> Record:

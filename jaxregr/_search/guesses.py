@@ -1,0 +1,53 @@
+"""The user's own formulas, which a search fits, grows from and ranks beside what it finds."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.data import Dataset
+from .._core.expression import Expr, columns_used, parameters, with_values
+from .._core.parser import parse
+from .._fitting.first_order import Optimizer
+from .._fitting.solution import Status
+from .._noise.objective import Objective
+from .._regression.attempts import Attempts
+from .._regression.direct import Limits
+from .constraints import Constraints
+
+
+class Guess(NamedTuple):
+    text: str
+    expr: Expr
+    status: int
+
+
+def checked_guesses(guesses: Any, data: Dataset, constraints: Constraints) -> tuple[str, ...]:
+    texts = [guesses] if isinstance(guesses, str) else list(guesses)
+    for text in texts:
+        expr = parse(text, data.names)
+        used, count = columns_used(expr), len(parameters(expr))
+        if not used:
+            raise ValueError(f"the guess {text!r} uses none of the variables, which are {', '.join(data.names)}")
+        if not constraints.allow(expr):
+            raise ValueError(f"the guess {text!r} has a function that forbid rules out, or that no primitive has")
+        if missing := constraints.required - used:
+            raise ValueError(f"the guess {text!r} lacks {data.names[min(missing)]}, which require asks for")
+        if constraints.max_params is not None and count > constraints.max_params:
+            raise ValueError(f"the guess {text!r} has {count} parameters, but max_params is {constraints.max_params}")
+        if count >= max(len(data), 2):
+            raise ValueError(f"the guess {text!r} has {count} parameters, which would fit any {len(data)} rows")
+    return tuple(dict.fromkeys(texts))
+
+
+def columns_in(guesses: Sequence[str], data: Dataset) -> set[int]:
+    return set().union(*(columns_used(parse(text, data.names)) for text in guesses))
+
+
+def fitted_guess(text: str, expr: Expr, objective: Objective, optimizers: Sequence[Optimizer], seed: int) -> Guess:
+    """From as many starts as `fit` would try."""
+    if not (count := len(parameters(expr))):
+        return Guess(text, expr, Status.CONVERGED)
+    anywhere = Limits(np.full(count, -np.inf), np.full(count, np.inf))
+    found = Attempts(expr, objective, np.full(count, np.nan), anywhere, optimizers, None).best(seed).solution
+    return Guess(text, with_values(expr, found.params), int(found.status))
