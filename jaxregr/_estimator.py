@@ -19,6 +19,8 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
     After `fit`, `result_` is the `SearchResult` and `model_` its best `Model`.
     """
 
+    guesses: Any = ()  # for pickles of releases that had none
+
     def __init__(
         self,
         primitives: Any = "parametric",

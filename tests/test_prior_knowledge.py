@@ -85,7 +85,6 @@ def test_a_guess_follows_the_noise_model(rng):
         {"max_size": 3, "primitives": "arithmetic", "complexity": "height"},
         {"budget": 300, "criterion": "holdout"},
         {"budget": 300, "criterion": "bic", "loss": "huber"},
-        {"budget": 0},
     ],
 )
 def test_guesses_work_with_other_options(options):
@@ -114,6 +113,25 @@ def test_a_search_with_guesses_resumes_only_as_itself(guessed, tmp_path):
     for other in ({"guesses": [LAW]}, {"forbid": ["tanh"]}):
         with pytest.raises(ValueError, match="settings differ"):
             jr.search(X, SATURATING, budget=600, **options | other)
+
+
+@pytest.mark.parametrize(
+    ("guess", "y"),
+    [("top*x**n/(K**n + x**n)", 3 * X**2.6 / (4 + X**2.6)), ("c + (a - c)*exp(-k*x)", 1.137 + 2.318 * np.exp(-0.73 * X))],
+)
+def test_a_right_guess_may_repeat_a_parameter(guess, y):
+    assert jr.search(X, y + NOISE, guesses=[guess], budget=800).best.template == guess
+
+
+def test_a_guess_is_kept_though_least_squares_would_make_it_an_impossible_y(rng):
+    counts = rng.poisson(np.exp(0.9 * X - 1))
+    (guess,) = jr.search(X, counts, loss="poisson", guesses=["a*x + b"], budget=1).guesses
+    assert guess.loss == pytest.approx(jr.fit("a*x + b", X, counts, loss="poisson").loss, rel=1e-3)
+
+
+def test_a_search_with_no_time_fits_no_guess():
+    with pytest.warns(RuntimeWarning, match="ended before its fit"):
+        assert not jr.search(X, SATURATING, guesses=[LAW], budget=0).guesses
 
 
 def test_a_guess_that_cannot_be_fitted_costs_no_result():
@@ -148,6 +166,13 @@ def test_a_banned_function_is_in_no_model_though_it_is_the_law(banned, y, patter
     result = jr.search(X, y + NOISE, forbid=[banned], budget=1500)
     assert not re.search(pattern, all_formulas(result))
     assert result.best.sse < 2 * NOISE @ NOISE
+
+
+def test_a_fitted_exponent_does_not_get_round_a_ban():
+    assert not re.search(
+        r"\*\*0\.(5\b|50000|49999)", all_formulas(jr.search(X, 3 * np.sqrt(X), forbid="sqrt", budget=150))
+    )
+    assert jr.search(X, X**1.7, "arithmetic", 3, forbid="exp").best.sse < 1e-15
 
 
 def test_a_ban_keeps_the_rest_of_the_default_search(rng):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .expression import Expr, columns_used, nodes
-from .operators import ADD, CALLABLE, CONSTANT, DIV, IDENTITY, MUL, NEG, POW, SQUARE, SUB
+from .operators import ADD, CALLABLE, CONSTANT, DIV, IDENTITY, MUL, NEG, PARAMETER, POW, SQUARE, SUB
 
 _EXPONENTIAL = "a variable in an exponent"
 _FREE = {ADD, SUB, MUL, NEG, IDENTITY, SQUARE}
@@ -26,6 +26,11 @@ def functions_in(expr: Expr) -> set[str]:
             found |= set() if exponent.is_integer() else {"sqrt" if (2 * exponent).is_integer() else "pow"}
         elif node.op is POW:
             found.add(_EXPONENTIAL if columns_used(node.args[1]) else "pow")
+            if node.args[1].op is PARAMETER:  # which may have been fitted to what a ban means
+                exponent = node.args[1].value
+                found |= {
+                    name for name, used in (("div", exponent < 0), ("sqrt", abs(exponent % 1 - 0.5) < 1e-4)) if used
+                }
         elif node.args and node.op not in _FREE:
             found.add(node.op.name)
     return found
@@ -58,3 +63,7 @@ class Vocabulary:
     def may_allow(self, expr: Expr) -> bool:
         """Before fitting, while an `abs` may only be protection that the fit will not need."""
         return self.excess(expr) <= {"abs"}
+
+    def may_use(self, definition: Expr) -> bool:
+        """A primitive's argument may be a number, so `a**b` need not be an exponential."""
+        return self.excess(definition) <= ({"abs"} if "pow" in self.banned else {"abs", _EXPONENTIAL})

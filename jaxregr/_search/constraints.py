@@ -36,7 +36,7 @@ class Constraints:
         return cls(frozenset(lookup[name] for name in names), nestings, limit, vocabulary)
 
     def usable(self, primitives: Sequence[Primitive]) -> tuple[Primitive, ...]:
-        kept = tuple(primitive for primitive in primitives if self.vocabulary.may_allow(primitive.template))
+        kept = tuple(primitive for primitive in primitives if self.vocabulary.may_use(primitive.template))
         if not kept:
             raise ValueError("forbid bans a function in every one of the primitives")
         return kept

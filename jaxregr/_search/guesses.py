@@ -1,18 +1,20 @@
 """The user's own formulas, which a search fits, grows from and ranks beside what it finds."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, columns_used, parameters, with_values
+from .._core.expression import Expr, columns_used, map_parameters, parameter, parameters, with_values, without_names
 from .._core.parser import parse
 from .._fitting.first_order import Optimizer
 from .._fitting.solution import Status
 from .._noise.objective import Objective
 from .._regression.attempts import Attempts
 from .._regression.direct import Limits
+from .._scoring.description import Language
 from .constraints import Constraints
 
 
@@ -42,6 +44,15 @@ def checked_guesses(guesses: Any, data: Dataset, constraints: Constraints) -> tu
 
 def columns_in(guesses: Sequence[str], data: Dataset) -> set[int]:
     return set().union(*(columns_used(parse(text, data.names)) for text in guesses))
+
+
+def as_usually_written(expr: Expr, language: Language) -> Expr:
+    """For its score: `c + (a - c)*exp(-k*x)` repeats a parameter only to give the others a meaning."""
+    with suppress(ArithmeticError):
+        untied = language.simplified(map_parameters(expr, lambda _, leaf: parameter(leaf.value)))
+        if len(parameters(untied)) == len(parameters(expr)):
+            return untied
+    return without_names(expr)
 
 
 def fitted_guess(text: str, expr: Expr, objective: Objective, optimizers: Sequence[Optimizer], seed: int) -> Guess:

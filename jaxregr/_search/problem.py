@@ -124,6 +124,10 @@ class Problem:
             for text in self.guesses
         ]
 
+    @property
+    def has_fitted_guesses(self) -> bool:
+        return "fitted_guesses" in vars(self)
+
     @cached_property
     def variables(self) -> list[Expr]:
         return [variable(i, name) for i, name in enumerate(self.data.names)]

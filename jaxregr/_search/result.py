@@ -94,18 +94,17 @@ class SearchResult:
         return [*remarks, ending]
 
     def _verdicts(self) -> list[str]:
-        return [
-            f"The guess {guess.template} "
-            + (
-                "is the best."
-                if guess is self.best
-                else f"scores {guess.score - self.best.score:+.1f} against the best."
+        def verdict(guess: Model) -> str:
+            if guess not in self.ranked:
+                return "is not ranked: it has a pole among the data, or a needless parameter, or repeats another"
+            return (
+                "is the best" if guess is self.best else f"scores {guess.score - self.best.score:+.1f} against the best"
             )
-            for guess in self.guesses
-        ]
+
+        return [f"The guess {guess.template} {verdict(guess)}." for guess in self.guesses]
 
     def __repr__(self) -> str:
-        used = set().union(*(columns_used(model._expression) for model in [*self.front, *self.top(5)]))
+        used = set().union(*(columns_used(model._expression) for model in [*self.front, *self.top(5), *self.guesses]))
         renamed = [
             f"{name} = column {key!r}"
             for i, (name, key) in enumerate(self.best.variables.items())

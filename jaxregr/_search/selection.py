@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, call, evaluate, parameter, parameters, with_names, without_names
+from .._core.expression import Expr, call, evaluate, parameter, parameters, with_names
 from .._core.normal_form import skeleton
 from .._core.operators import MUL
 from .._core.simplify import simplify
@@ -25,6 +25,7 @@ from .._scoring.criteria import LENGTH, SCORE, Criterion, DescriptionLength, Hel
 from .._scoring.description import Language, describe
 from .archive import Archive, Candidate, front_of
 from .finals import Finals
+from .guesses import as_usually_written, fitted_guess
 from .reweighting import Explained, contenders, explanation, refitted, stand_in
 from .settings import WORKING_ROWS
 
@@ -73,7 +74,7 @@ class Selector:
         if not any(c.complete for c in self.archive.members):
             raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
         data = self.data if refit else problem.sample
-        guesses = self.archive.guesses()
+        guesses = self.archive.guesses() if refit or problem.has_fitted_guesses else {}
         chosen = [*self._chosen(), *guesses.values()]
         reference = explanation(problem, contenders(self.archive) if problem.reweights else [chosen[0].expr], data)
         own = (
@@ -103,12 +104,11 @@ class Selector:
                 front.append(new)
         ranked = [f for f in distinct if f.ranks or f is distinct[0]][:KEPT]
         ranked += [f for f in distinct if f.is_guess and f.ranks and not any(f is other for other in ranked)]
-        judged = {f.origin: f for f in finalists}
+        judged = {f.origin: f for f in [*finalists, *distinct]}
         for text in problem.guesses:
             if guesses.get(text) not in judged:
-                warnings.warn(
-                    f"the guess {text!r} is left out: no fit of it is a possible y on every row", RuntimeWarning, 4
-                )
+                cause = "no fit of it is a possible y on every row" if refit else "the search ended before its fit"
+                warnings.warn(f"the guess {text!r} is left out: {cause}", RuntimeWarning, 4)
         groups = front, ranked, [judged[c] for c in guesses.values() if c in judged]
         models = {id(f): f for group in groups for f in group}
         made = {key: self._model(f) for key, f in models.items()}
@@ -153,6 +153,8 @@ class Selector:
             return list(self._judged(fits, noise, data, exact=refit and (stands_in or not noise.is_settled)))
 
         finalists = judged(chosen)
+        for lost in [c for c in chosen if c.is_guess and refit and all(f.origin is not c for f in finalists)]:
+            finalists += self._under_its_noise(lost, noise, data)
         if isinstance(self._criterion, DescriptionLength):
             finalists, reduced = self._without_weak_parameters(finalists, data)
             finalists += judged(reduced)
@@ -164,6 +166,13 @@ class Selector:
                         self._finalist(f.origin, f.status, refitted(f.expr, data, f.noise, 20, 1e-6), data) or f
                     )
         return sorted(finalists, key=_order)
+
+    def _under_its_noise(self, guess: Candidate, noise: Noise, data: Dataset) -> list[_Finalist]:
+        """Least squares may leave what y can be, where the likelihood itself would not."""
+        problem = self.archive.problem
+        _, expr, status = fitted_guess("", guess.expr, noise.objective(data), problem.optimizers, problem.seed)
+        found = status != Status.INVALID and self._finalist(guess, status, Explained(expr, noise), data)
+        return [found] if found else []
 
     def _judged(
         self, fits: dict[Candidate, Candidate], noise: Noise, data: Dataset, exact: bool
@@ -187,7 +196,9 @@ class Selector:
         if not math.isfinite(loss := noise.comparable_loss(data, prediction)):
             return None
         judged = origin.expr if self.held_out is not None else expr
-        parts = criterion.parts(without_names(judged) if origin.is_guess else judged, data, noise)
+        parts = criterion.parts(
+            as_usually_written(judged, problem.language) if origin.is_guess else judged, data, noise
+        )
         ranks = math.isfinite(sum(parts.values())) and (criterion.ranks(False) or problem.domain.is_regular(expr))
         return _Finalist(origin, expr, noise, status, parts, loss, ranks)
 
@@ -231,10 +242,6 @@ def _order(finalist: _Finalist) -> tuple[bool, float, float]:
     return not finalist.ranks, round(finalist.score, 6), finalist.origin.complexity
 
 
-def _preference(finalist: _Finalist) -> tuple[bool, float]:
-    return not finalist.is_guess, finalist.origin.complexity
-
-
 def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) -> list[_Finalist]:
     """Of models that predict the same, only one. Best first."""
     data, kept, floor = working.data, list[tuple[_Finalist, np.ndarray, str]](), Objective(working.data).floor
@@ -246,9 +253,14 @@ def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) ->
         twin = next((i for i, reach in enumerate(reaches) if np.sum((kept[i][1] - own) ** 2) <= reach), None)
         if twin is None:
             kept.append((new, own, form))
-        elif _preference(new) < _preference(old := kept[twin][0]):
-            # The front must show the user's way to write it, or the simplest, but not at the cost of a leading score.
+        elif (old := kept[twin][0]).is_guess:
+            continue
+        elif new.is_guess and len(parameters(new.expr)) == len(parameters(old.expr)):
+            # One model, which keeps the user's way of writing it.
+            kept[twin] = new._replace(parts=old.parts, ranks=old.ranks), own, form
+        elif new.origin.complexity < old.origin.complexity:
+            # The front must show the simplest way to write it, but not at the cost of a leading score.
             leads = twin == 0 or (by_score and old.score < kept[0][0].score + _LEADING)
-            if not leads or new.score < old.score + (_SAME_SCORE if by_score else 1e-4 * new.is_guess):
+            if not leads or (by_score and new.score < old.score + _SAME_SCORE):
                 kept = [*kept[:twin], *kept[twin + 1 :], (new, own, form)]
     return sorted((finalist for finalist, *_ in kept), key=_order)
