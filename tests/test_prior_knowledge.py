@@ -117,7 +117,10 @@ def test_a_search_with_guesses_resumes_only_as_itself(guessed, tmp_path):
 
 @pytest.mark.parametrize(
     ("guess", "y"),
-    [("top*x**n/(K**n + x**n)", 3 * X**2.6 / (4 + X**2.6)), ("c + (a - c)*exp(-k*x)", 1.137 + 2.318 * np.exp(-0.73 * X))],
+    [
+        ("top*x**n/(K**n + x**n)", 3 * X**2.6 / (4 + X**2.6)),
+        ("c + (a - c)*exp(-k*x)", 1.137 + 2.318 * np.exp(-0.73 * X)),
+    ],
 )
 def test_a_right_guess_may_repeat_a_parameter(guess, y):
     assert jr.search(X, y + NOISE, guesses=[guess], budget=800).best.template == guess

@@ -326,7 +326,7 @@ def test_find_basis(rng):
         ({"criterion": "best"}, "criterion"),
         ({"complexity": "depth"}, "complexity"),
         ({"require": ["z"]}, "'z'"),
-        ({"forbid": ["sin"]}, "pairs"),
+        ({"forbid": [("sin",)]}, "pairs"),
         ({"sigma": np.eye(60)}, "covariance"),
     ],
 )
