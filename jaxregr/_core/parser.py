@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
+from typing import TypeGuard
 
 import numpy as np
 
@@ -17,6 +18,7 @@ MAX_LENGTH = 100_000
 MAX_DEPTH = 150
 _LONGEST_CHAIN, _GROUP = 100, 32  # a longer flat sum or product is grouped, so that it is not deep
 _BINARY = {ast.Add: ADD, ast.Sub: SUB, ast.Mult: MUL, ast.Div: DIV, ast.Pow: POW}
+_FAMILY: dict[type, tuple] = {op: pair for pair in ((ast.Add, ast.Sub), (ast.Mult, ast.Div)) for op in pair}
 _FOREIGN = re.compile(r"[^\w+\-*/(). ,\x80-\U0010ffff]")
 
 
@@ -65,6 +67,9 @@ def _convert(node: ast.expr, variables: Sequence[str], functions: Mapping[str, O
             raise _RefusalError(f"{node.id} is a function: write {node.id}(...)")
         return _leaf(node.id, None)
     if type(node) is ast.BinOp and type(node.op) in _BINARY:
+        if not _continues(node.left, node):  # the usual case, for speed alone
+            left = _convert(node.left, variables, functions, room - 1)
+            return _folded(_BINARY[type(node.op)], (left, _convert(node.right, variables, functions, room - 1)))
         links = _chain(node)
         depth = len(links) - 1 if len(links) <= _LONGEST_CHAIN else _GROUP * math.ceil(math.log(len(links), _GROUP))
         rooms = (room - min(depth, len(links) - i) for i in range(len(links)))
@@ -85,14 +90,17 @@ def _convert(node: ast.expr, variables: Sequence[str], functions: Mapping[str, O
     raise _RefusalError(f"{ast.unparse(node)[:80]!r} is not arithmetic{hint}")
 
 
+def _continues(left: ast.expr, node: ast.BinOp) -> TypeGuard[ast.BinOp]:
+    return type(left) is ast.BinOp and type(left.op) in _FAMILY.get(type(node.op), ())
+
+
 def _chain(node: ast.BinOp) -> list[tuple[Operator, ast.expr]]:
     """The operands of a − b + c … or of a/b·c …, each with the operator before it."""
-    family = next((pair for pair in ((ADD, SUB), (MUL, DIV)) if _BINARY[type(node.op)] in pair), (POW,))
     links, rest = [(_BINARY[type(node.op)], node.right)], node.left
-    while type(rest) is ast.BinOp and POW not in family and _BINARY.get(type(rest.op)) in family:
+    while _continues(rest, node):
         links.append((_BINARY[type(rest.op)], rest.right))
         rest = rest.left
-    return [(family[0], rest), *reversed(links)]
+    return [(_BINARY[_FAMILY[type(node.op)][0]], rest), *reversed(links)]
 
 
 def _joined(links: list[tuple[Operator, Expr]], longest: int = _LONGEST_CHAIN) -> Expr:
