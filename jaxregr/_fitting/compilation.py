@@ -78,13 +78,17 @@ def compile_kernel(bucket: Bucket) -> Any:
         return lowered.compile(_CPU_OPTIONS if on_cpu else None)
 
 
+def _has_users_function(bucket: Bucket) -> bool:
+    return isinstance(bucket.loss, UserLoss) or any(op.custom for op in bucket.operators)
+
+
 def _is_elementwise(bucket: Bucket) -> bool:
     def own_code(value: jax.Array) -> Any:
         custom = [(op, [value] * op.arity) for op in bucket.operators if isinstance(op, CustomOperator)]
         steps = [(op.on_device(*args), op.slopes_on_device(*args)) for op, args in custom]
         return steps, bucket.loss.reweighted(value, value, value)
 
-    if not isinstance(bucket.loss, UserLoss) and not any(op.custom for op in bucket.operators):
+    if not _has_users_function(bucket):
         return True
     text = jax.jit(own_code).lower(jax.ShapeDtypeStruct((2,), np.float32)).as_text()
     return not any(f"stablehlo.{name}" in text for name in ("sort", "scatter", "custom_call", "fft"))
@@ -93,7 +97,7 @@ def _is_elementwise(bucket: Bucket) -> bool:
 def _entry(bucket: Bucket) -> Entry | None:
     """None for a kernel with a user's code in it, which has no name that lasts."""
     own_optimizer = not isinstance(bucket.optimizer, str | None)
-    if isinstance(bucket.loss, UserLoss) or own_optimizer or any(op.custom for op in bucket.operators):
+    if _has_users_function(bucket) or own_optimizer:
         return None
     client, cards = bucket.devices[0].client, [(device.id, device.device_kind) for device in bucket.devices]
     # A cluster's machines share a home folder, and one processor's instructions may be illegal on another.

@@ -151,7 +151,7 @@ class Fitter:
 
     def _fit(self, programs: Programs, effort: Effort, draws: Draws) -> Solution:
         bucket, costs = self._cpu_bucket(programs, effort), self._costs(programs, effort)[draws.owner]
-        compiled(bucket)
+        compiled(bucket)  # begun now, so that it overlaps the analysis
         batch = analysed(programs, solves_linear=self.loss == SQUARED and bucket.optimizer is None)
         seconds = costs * draws.repeats * min(effort.max_iter + 2, 12 + effort.max_iter // 4) * _SECONDS_PER_WORK
         if accelerator := self._helper(effort, draws):

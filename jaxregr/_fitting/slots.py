@@ -1,7 +1,8 @@
 """Storage and loops in the two forms that the kernel takes, so that its logic is written once.
 
-On a CPU slots are one array and loops have run-time bounds: a fit costs what its own tree costs. On a GPU slots
-are a tuple and loops are unrolled: a run-time index becomes a chain of selects, which fuses where a gather does not.
+On a CPU slots are one array and loops have run-time bounds: a fit costs what its own tree costs. For short programs
+on a GPU they are a tuple and loops are unrolled: a run-time index becomes a chain of selects, which fuses where a
+gather does not.
 In a tuple, None is a slot that is not in use.
 """
 

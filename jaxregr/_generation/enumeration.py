@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import nodes
+from .._core.expression import custom_operators, nodes
 from .._core.primitives import PARAMETRIC, Primitive, has_free_constant
 from .._core.programs import encode
 from .._core.trees import Tree
@@ -120,10 +120,10 @@ class Enumeration:
 
     def _entry(self, size: int) -> Entry | None:
         """None if a primitive has a user's code in it, which has no name that lasts."""
-        definitions = [list(nodes(template)) for template in self.alphabet.templates]
-        if any(node.op.custom for definition in definitions for node in definition):
+        templates = self.alphabet.templates
+        if any(map(custom_operators, templates)):
             return None
-        outline = [[(node.op.name, node.value, node.name) for node in definition] for definition in definitions]
+        outline = [[(node.op.name, node.value, node.name) for node in nodes(template)] for template in templates]
         return Entry("trees", outline, self.alphabet.arity.tolist(), self._use_rank, size)
 
     def _store(self, size: int) -> None:

@@ -33,6 +33,10 @@ class Limits(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
 
+    @classmethod
+    def unbounded(cls, count: int) -> "Limits":
+        return cls(np.full(count, -np.inf), np.full(count, np.inf))
+
 
 class _Rows(NamedTuple):
     columns: Array

@@ -153,7 +153,7 @@ def _batches(formulas: list[str | Tree], names: list[str]) -> Iterator[tuple[np.
 
 def _slowest_alias(expr: Expr, objective: Objective) -> Expr:
     params = np.array([leaf.value for leaf in parameters(expr)])
-    anywhere = Limits(np.full(len(params), -np.inf), np.full(len(params), np.inf))
+    anywhere = Limits.unbounded(len(params))
     attempts = Attempts(expr, objective, params, anywhere, [GAUSS_NEWTON], None)
     return with_values(expr, attempts.slowest_alias(Solution(params, np.inf, Status.CONVERGED, 0)).params)
 

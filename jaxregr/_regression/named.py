@@ -147,7 +147,7 @@ def _starts_and_limits(names: list[str], start: Any, bounds: Mapping, fixed: Any
     given = numbers([values.get(name) for name in names], "start")
     if given.ndim != 1 or np.isinf(given).any():
         raise ValueError("start and fixed must give one finite number for each name")
-    limits = Limits(np.full(len(names), -np.inf), np.full(len(names), np.inf))
+    limits = Limits.unbounded(len(names))
     for name, pair in bounds.items():
         i, ends = names.index(name), numbers(pair, f"the bounds of {name}")
         if ends.shape != (2,) or ends[0] > ends[1]:

@@ -20,7 +20,7 @@ _ROUNDS = 60
 def polished(
     expr: Expr, objective: Objective, start: np.ndarray, max_iter: int = 100, tolerance: float = 1e-12
 ) -> Solution:
-    unbounded = Limits(np.full(len(start), -np.inf), np.full(len(start), np.inf))
+    unbounded = Limits.unbounded(len(start))
     return fit_directly(expr, objective, start, unbounded, GAUSS_NEWTON, max_iter, tolerance, near=True).solution
 
 

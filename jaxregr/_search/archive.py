@@ -111,10 +111,11 @@ class Archive:
     def guesses(self) -> dict[str, Candidate]:
         """As their user wrote them, but for those that no start makes finite. Their lineages are negative."""
         found = {}
-        for i, (text, expr, status) in enumerate(self.problem.fitted_guesses):
+        for i, (expr, status) in enumerate(self.problem.fitted_guesses):
             if status != Status.INVALID and (tidy := self.appraise(without_names(expr), status, None)):
                 size = node_count(inner := self.problem.language.inner(expr))
                 complexity = self.problem.complexity(inner, None) if self.problem.complexity else size
+                text = self.problem.guesses[i]
                 found[text] = replace(tidy, expr=expr, nodes=size, complexity=complexity, lineage=-1 - i)
         return found
 

@@ -19,7 +19,6 @@ from .constraints import Constraints
 
 
 class Guess(NamedTuple):
-    text: str
     expr: Expr
     status: int
 
@@ -55,10 +54,10 @@ def as_usually_written(expr: Expr, language: Language) -> Expr:
     return without_names(expr)
 
 
-def fitted_guess(text: str, expr: Expr, objective: Objective, optimizers: Sequence[Optimizer], seed: int) -> Guess:
+def fitted_guess(expr: Expr, objective: Objective, optimizers: Sequence[Optimizer], seed: int) -> Guess:
     """From as many starts as `fit` would try."""
     if not (count := len(parameters(expr))):
-        return Guess(text, expr, Status.CONVERGED)
-    anywhere = Limits(np.full(count, -np.inf), np.full(count, np.inf))
+        return Guess(expr, Status.CONVERGED)
+    anywhere = Limits.unbounded(count)
     found = Attempts(expr, objective, np.full(count, np.nan), anywhere, optimizers, None).best(seed).solution
-    return Guess(text, with_values(expr, found.params), int(found.status))
+    return Guess(with_values(expr, found.params), int(found.status))

@@ -120,7 +120,7 @@ class Problem:
     @cached_property
     def fitted_guesses(self) -> list[Guess]:
         return [
-            fitted_guess(text, self.with_outer(parse(text, self.data.names)), self.working, self.optimizers, self.seed)
+            fitted_guess(self.with_outer(parse(text, self.data.names)), self.working, self.optimizers, self.seed)
             for text in self.guesses
         ]
 

@@ -170,7 +170,7 @@ class Selector:
     def _under_its_noise(self, guess: Candidate, noise: Noise, data: Dataset) -> list[_Finalist]:
         """Least squares may leave what y can be, where the likelihood itself would not."""
         problem = self.archive.problem
-        _, expr, status = fitted_guess("", guess.expr, noise.objective(data), problem.optimizers, problem.seed)
+        expr, status = fitted_guess(guess.expr, noise.objective(data), problem.optimizers, problem.seed)
         found = status != Status.INVALID and self._finalist(guess, status, Explained(expr, noise), data)
         return [found] if found else []
 
