@@ -16,7 +16,7 @@ from harness import data_file, run_cases
 from laws import SUITES
 
 ROWS = 500
-VARIED = ("noise", "relative", "wild", "tell", "irrelevant", "time_limit", "budget", "seed")
+VARIED = ("noise", "relative", "wild", "tell", "units", "irrelevant", "time_limit", "budget", "seed")
 NUMPY = vars(np) | {
     "__builtins__": {},
     "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1],
@@ -33,6 +33,16 @@ def suite(name):
         row["name"]: (row["formula"], dict(zip(row["variables"].split(), box, strict=True)))
         for row, box in zip(rows, ranges, strict=True)
     }
+
+
+def feynman_units(name):
+    with data_file("feynman_units.csv").open() as file:
+        bases = "m", "s", "kg", "K", "A"  # the table's five are independent, so an ampere stands for its volt
+        rows = list(csv.reader(file))[1:]
+    units = {row[0]: "*".join(f"{base}**{power}" for base, power in zip(bases, row[2:], strict=True)) for row in rows}
+    with data_file("feynman.csv").open() as file:
+        law = next(row for row in csv.DictReader(file) if row["name"] == name)
+    return {"x_units": [units[variable] for variable in law["variables"].split()], "y_units": units[law["output"]]}
 
 
 def node_count(formula):
@@ -95,7 +105,9 @@ def run(options, name):
     sigma = np.hypot(options.noise * spread, options.relative * y)
     y = y + sigma * rng.normal(size=ROWS) + 3 * spread * rng.normal(size=ROWS) * (rng.random(ROWS) < options.wild)
     began = time.perf_counter()
-    effort = {"time_limit": options.time_limit or None, "budget": options.budget}
+    effort = {"time_limit": options.time_limit or None, "budget": options.budget} | (
+        feynman_units(name) if options.units else {}
+    )
     result = jr.search(X, y, sigma=sigma if options.tell else None, progress=False, **effort)
     seconds = time.perf_counter() - began
     return {
@@ -114,6 +126,7 @@ def main():
     parser.add_argument("--relative", type=float, default=0, help="noise as a share of each y")
     parser.add_argument("--wild", type=float, default=0, help="the share of rows that are off by 3 times y's deviation")
     parser.add_argument("--tell", action="store_true", help="pass the true sigma")
+    parser.add_argument("--units", action="store_true", help="pass the units of a Feynman formula")
     parser.add_argument("--irrelevant", type=int, default=0, help="columns to add that do not matter")
     parser.add_argument("--time-limit", type=float, default=30, help="0 for a search with no options")
     parser.add_argument("--budget", type=int, help="work that is spent even when only noise is left")

@@ -7,7 +7,7 @@ from typing import Any
 from ._core.primitives import Primitive
 from ._io.documents import read_document
 from ._models import records
-from ._models.model import Model
+from ._models.grouped import model_of
 from ._scoring.criteria import LENGTH
 from ._search.coverage import Coverage
 from ._search.result import SearchResult
@@ -25,12 +25,13 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
     try:
         data = records.to_data(document["data"])
         if document["kind"] == "model":
-            return Model(records.to_model(document["model"], data, custom))
-        models = [Model(records.to_model(record, data, custom)) for record in document["models"]]
+            return model_of(records.to_model(document["model"], data, custom))
+        models = [model_of(records.to_model(record, data, custom)) for record in document["models"]]
         coverage = Coverage.from_record(document["coverage"])
         front, ranked = ([models[i] for i in document[name]] for name in ("front", "ranked"))
         guesses, criterion = [models[i] for i in document.get("guesses", ())], document.get("criterion", LENGTH)
-        return SearchResult(front, ranked, coverage, document["stopped"], document["budget"], criterion, guesses)
+        ending, notes = (document["stopped"], document["budget"]), list(map(str, document.get("notes", ())))
+        return SearchResult(front, ranked, coverage, *ending, criterion, guesses, notes)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
     except (KeyError, TypeError, IndexError, AttributeError) as error:

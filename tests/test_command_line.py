@@ -162,3 +162,28 @@ def test_trials_weights_and_the_noise_in_the_report(run):
         {"a": pytest.approx(0.1)},
         "successes among trials, with binomial noise",
     )
+
+
+def test_groups_are_fitted_saved_and_predicted(run, tmp_path, capsys):
+    rows = [f"{x},{lot},{slope * x + 1}" for lot, slope in (("lot A", 2), ("07", 3)) for x in range(4)]
+    text, saved = "\n".join(["x,lot,y", *rows]), str(tmp_path / "model.json")
+    options = "--formula", "a*x + b", "--target", "y", "--json"
+    assert list(json.loads(run("fit", text, *options)[1])["best"]["params"]) == ["a", "b"]
+    best = json.loads(run("fit", text, *options, "--groups", "lot", "--shared", "b", "--save", saved)[1])["best"]
+    assert best["params"] == pytest.approx({"a[lot A]": 2, "a[07]": 3, "b": 1})
+    (new := tmp_path / "new.csv").write_text("lot,x\n07,10\nlot A,10\n07,20\n")
+    assert main(["predict", saved, str(new), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["predictions"] == pytest.approx([31, 21, 61])
+    new.write_text("lot,x\nlot B,10\nlot A,10\n")
+    assert main(["predict", saved, str(new)]) == 1 and "'lot B'" in capsys.readouterr().err
+
+
+def test_what_the_user_knows_reaches_the_search(run, rng):
+    t = np.linspace(0.5, 3, 30)
+    rows = zip(t + 0.01 * rng.normal(size=30), 4.9 * t**2 + 0.1 * rng.normal(size=30), strict=True)
+    text = "\n".join(["fall time,height,dt,dh", *(f"{x},{y},0.01,0.1" for x, y in rows)])
+    options = "--target height --sigma dh --sigma-x dt --scatter --y-units m --y-range 0 none --budget 300 --json"
+    known = "--x-units", "fall time=s", "--shape", "increasing", "convex", "--template", "g*f(fall_time)"
+    report = json.loads(run("search", text, *options.split(), *known)[1])
+    assert report["best"]["param_units"]["g"] == "m/s**2" and "errors in x" in report["noise"]
+    assert report["best"]["params"]["g"] == pytest.approx(4.9, abs=0.05)

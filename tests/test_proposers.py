@@ -9,6 +9,7 @@ from jaxregr._core.expression import constant, evaluate, with_values, without_na
 from jaxregr._core.parser import parse
 from jaxregr._core.primitives import PARAMETRIC
 from jaxregr._core.printer import to_text
+from jaxregr._core.template import Template
 from jaxregr._generation.enumeration import enumeration_of
 from jaxregr._noise.base import Gaussian
 from jaxregr._search.archive import Archive
@@ -23,15 +24,27 @@ from jaxregr._search.proposers.tidying import Tidying
 from jaxregr._search.race import Race
 from jaxregr._search.settings import budgeted
 from jaxregr._search.skyline import Entries, skyline
+from jaxregr._search.views import views_of
 
 X = np.linspace(0.5, 9, 120)
 
 
 def problem_of(columns, y):
     data = prepare(columns, y)
-    settings = budgeted(1, has_outer=False)
+    settings = budgeted()
     return Problem(
-        data, Gaussian(), False, PARAMETRIC, None, None, "score", Constraints(), ["gauss-newton"], None, 0, settings
+        data,
+        Gaussian(),
+        False,
+        PARAMETRIC,
+        Template(),
+        None,
+        "score",
+        Constraints(),
+        ["gauss-newton"],
+        None,
+        0,
+        settings,
     )
 
 
@@ -49,7 +62,7 @@ def test_one_correction_supplies_a_missing_term(parent, start, law):
     archive = Archive(problem := problem_of(X, y))
     fitted = jr.fit(parent, X, y, start)
     archive.admit(without_names(with_values(parse(parent, ["x"]), fitted.params)), 0)
-    race = Race(problem, Corrections(problem).propose(archive), 0)
+    race = Race(problem, Corrections(*views_of(problem)).propose(archive), 0)
     race.screen()
     race.finish(archive)
     assert min(candidate.loss for candidate in archive.members) < 1e-9 * fitted.sse
@@ -81,7 +94,7 @@ def test_a_tree_inherits_the_weights_of_each_child_that_was_fitted(rng):
 def test_inherited_starts_find_better_fits_than_as_many_drawn_ones():
     def losses(change):
         archive = Archive(problem := problem_of(X[::2], np.exp(np.sin(4.1 * X[::2])) + 0.3 * X[::2]))
-        sweep = Sweep(problem)
+        sweep = Sweep(*views_of(problem))
         while sweep.coverage.complete_size < 4:
             proposal = sweep.propose(archive)
             race = Race(problem, change(proposal), sweep.finished)
@@ -105,7 +118,7 @@ def test_skyline_against_brute_force(start, rng):
 def test_a_constant_is_not_corrected():
     archive = Archive(problem := problem_of(X, np.sin(X) + 1.6))
     archive.admit(constant(np.pi / 2), 0)
-    assert Corrections(problem).propose(archive) is None
+    assert Corrections(*views_of(problem)).propose(archive) is None
 
 
 def archive_with(formula, start, columns, y):
@@ -134,7 +147,7 @@ def run_once(proposer, archive):
 )
 def test_one_step_of_growth_reaches_a_neighbouring_law(parent, start, law):
     archive = archive_with(parent, start, X, evaluate(parse(law, ["x"]), X[None]))
-    run_once(Growth(archive.problem), archive)
+    run_once(Growth(*views_of(archive.problem)), archive)
     assert archive.leader.loss < 1e-12
 
 
@@ -149,7 +162,7 @@ def test_one_step_of_growth_reaches_a_neighbouring_law(parent, start, law):
 )
 def test_tidying_reaches_the_form_that_a_person_would_write(parent, start, law, tidy, rng):
     archive = archive_with(parent, start, X, evaluate(parse(law, ["x"]), X[None]) + 1e-5 * rng.normal(size=len(X)))
-    tidying = Tidying(archive.problem)
+    tidying = Tidying(*views_of(archive.problem))
     while run_once(tidying, archive):
         pass
     assert to_text(archive.leader.expr, 3) == tidy
@@ -158,7 +171,7 @@ def test_tidying_reaches_the_form_that_a_person_would_write(parent, start, law, 
 @pytest.mark.parametrize("kind", [Growth, Corrections, Tidying, TermSearch, Sweep])
 def test_a_proposer_goes_on_from_its_saved_state(kind):
     archive = archive_with("a*exp(b*x)", [3, -0.3], X, np.sin(X) / X)
-    first, second = kind(archive.problem), kind(archive.problem)
+    first, second = kind(*views_of(archive.problem)), kind(*views_of(archive.problem))
     for _ in range(3):
         run_once(first, archive)
     second.restore(json.loads(json.dumps(first.state())))

@@ -6,6 +6,7 @@ from typing import NoReturn
 from .. import __version__
 from .._noise.choice import LOSSES
 from .._scoring.criteria import CRITERIA
+from .._search.curve_limits import SHAPES
 
 
 class _Parser(argparse.ArgumentParser):
@@ -21,6 +22,19 @@ def _assignment(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER") from None
 
 
+def _pair(text: str) -> tuple[str, str]:
+    """A name may be left out, where there is only one input."""
+    name, _, value = text.rpartition("=")
+    return name.strip(), value.strip()
+
+
+def _end(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number or none") from None
+
+
 def build_parser() -> argparse.ArgumentParser:
     reading = _Parser(add_help=False)
     reading.add_argument(
@@ -29,6 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     reading.add_argument(
         "--decimal", choices=".,", metavar="MARK", help="'.' or ',', for a file that does not show which"
     )
+    reading.add_argument("--groups", nargs="+", metavar="COLUMN", help="labels of runs that have their own parameters")
     reading.add_argument("--sheet", help="for a workbook with several")
     reading.add_argument("--transpose", action="store_true", help="the file has one named series to a row")
     reading.add_argument("--dropna", action="store_true", help="leave out rows with missing values")
@@ -37,6 +52,10 @@ def build_parser() -> argparse.ArgumentParser:
     training.add_argument("file", help="CSV, TSV, whitespace-separated text or xlsx")
     training.add_argument("--target", required=True, metavar="COLUMN", help="the column to explain")
     training.add_argument("--sigma", metavar="COLUMN", help="the standard deviation of each target value")
+    training.add_argument(
+        "--sigma-x", nargs="+", type=_pair, default=[], metavar="[INPUT=]COLUMN", help="the errors of an input"
+    )
+    training.add_argument("--scatter", action="store_true", help="fit an intrinsic scatter beside --sigma")
     training.add_argument("--weights", metavar="COLUMN", help="relative weights; a zero leaves its row out")
     training.add_argument(
         "--trials", metavar="COLUMN", help="the trials of which the target is the share that succeeded"
@@ -67,6 +86,11 @@ def build_parser() -> argparse.ArgumentParser:
     search.add_argument("--require", nargs="+", default=[], metavar="COLUMN", help="columns that every model must use")
     search.add_argument("--forbid", nargs="+", default=[], metavar="FUNCTION", help="functions that no model may use")
     search.add_argument("--guesses", nargs="+", default=[], metavar="FORMULA", help="to rank beside those it finds")
+    search.add_argument("--template", metavar="FORMULA", help="with slots to search, such as 'a*exp(-k*t) + f(x, z)'")
+    search.add_argument("--x-units", nargs="+", type=_pair, default=[], metavar="[INPUT=]UNIT", help="such as k=N/m")
+    search.add_argument("--y-units", metavar="UNIT", help="the target's")
+    search.add_argument("--shape", nargs="+", type=_pair, default=[], metavar="[INPUT=]SHAPE", help=", ".join(SHAPES))
+    search.add_argument("--y-range", nargs=2, type=_end, metavar=("LOW", "HIGH"), help="either may be none")
     search.add_argument("--max-params", type=int, metavar="N")
     search.add_argument("--checkpoint", metavar="FILE", help="save progress there, and resume from it")
     search.add_argument("--scores", metavar="FILE", help="with --max-size, write every tree's loss as Parquet")
@@ -81,6 +105,7 @@ def build_parser() -> argparse.ArgumentParser:
     kind.add_argument("--degree", type=int, metavar="N", help="a polynomial")
     kind.add_argument("--basis", nargs="+", metavar="FORMULA", help="a weighted sum of these")
     fit.add_argument("--start", nargs="+", type=_assignment, default=[], metavar="NAME=NUMBER")
+    fit.add_argument("--shared", nargs="+", default=[], metavar="NAME", help="parameters that all --groups share")
 
     predict = commands.add_parser("predict", parents=[reading], help="apply a saved model, or a saved search's best")
     predict.add_argument("saved")

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .checks import numbers, require_finite
-from .names import Variables, identifiers
+from .groups import Groups, is_named
+from .names import Variables, by_column, identifiers
 from .neighbours import nearest_rows
 from .rounding import resolution_of, rounding_of, steps_of
 
@@ -27,6 +28,10 @@ class Dataset:
     relative: bool = False  # sigma is known only up to a factor, as when it comes from weights
     trials: np.ndarray | None = None  # of which y is the share that succeeded
     positions: np.ndarray | None = None  # of the rows among those that were passed, if some were left out
+    groups: Groups | None = None
+    sigma_x: np.ndarray | None = None  # like the columns
+    scatter: bool = False  # y has noise beyond its sigma
+    blur: np.ndarray | None = None  # the noise in y that one formula's slope makes of sigma_x
 
     def __len__(self) -> int:
         return len(self.y)
@@ -40,6 +45,11 @@ class Dataset:
         return self.sigma is not None and not self.relative
 
     @property
+    def has_more_noise(self) -> bool:
+        """Than sigma gives, by the user's own account."""
+        return self.scatter or self.sigma_x is not None or self.blur is not None
+
+    @property
     def is_correlated(self) -> bool:
         return self.sigma is not None and self.sigma.ndim == 2
 
@@ -48,16 +58,23 @@ class Dataset:
         return np.arange(len(self)) if self.positions is None else self.positions
 
     def rows(self, chosen: np.ndarray | slice) -> "Dataset":
-        sigma, trials = (None if values is None else values[chosen] for values in (self.sigma, self.trials))
-        return replace(
-            self, columns=self.columns[:, chosen], y=self.y[chosen], sigma=sigma, trials=trials, positions=None
-        )
+        arrays = {name: getattr(self, name) for name in ("columns", "y", "sigma", "trials", "sigma_x", "blur")}
+        taken = {name: values[..., chosen] for name, values in arrays.items() if values is not None}
+        if self.sigma is not None and self.is_correlated:
+            taken["sigma"] = self.sigma[chosen]
+        return replace(self, positions=None, groups=self.groups and self.groups.rows(chosen), **taken)
+
+    def of_groups(self, chosen: np.ndarray) -> "Dataset":
+        assert self.groups
+        rows = self.rows(kept := np.isin(self.groups.codes, chosen))
+        return replace(rows, groups=self.groups.rows(kept).without_empty())
 
     def with_columns(self, chosen: Sequence[int] | None) -> "Dataset":
         if chosen is None:
             return self
-        variables = list(self.variables.items())
-        return replace(self, columns=self.columns[list(chosen)], variables=dict(variables[i] for i in chosen))
+        variables, sigma_x = list(self.variables.items()), None if self.sigma_x is None else self.sigma_x[list(chosen)]
+        columns = self.columns[list(chosen)]
+        return replace(self, columns=columns, variables=dict(variables[i] for i in chosen), sigma_x=sigma_x)
 
     def sample(self, count: int) -> "Dataset":
         """At most so many rows, in their order, and the same ones each time."""
@@ -91,7 +108,14 @@ class Dataset:
         return columns[0] if self.layout == "vector" else stack(list(columns), -1)
 
     def with_noise(self, sigma: np.ndarray, known: bool) -> "Dataset":
-        other = replace(self, sigma=sigma, relative=not known)
+        return self._sharing_caches(replace(self, sigma=sigma, relative=not known, blur=None))
+
+    def blurred(self, y: np.ndarray, blur: np.ndarray) -> "Dataset":
+        """With a y that has been corrected, and keeps the rounding that it was written with."""
+        self.resolution_at(y)
+        return self._sharing_caches(replace(self, y=y, blur=blur, sigma_x=None))
+
+    def _sharing_caches(self, other: "Dataset") -> "Dataset":
         vars(other).update({name: vars(self)[name] for name in _OF_X_AND_Y if name in vars(self)})
         return other
 
@@ -125,6 +149,7 @@ class Dataset:
             return bool(np.mean(((self.y - prediction) / allowed) ** 2) <= 1)
 
 
+_MOST_BLURRED = 32
 _OF_X_AND_Y = ("rounding", "resolution", "_usual_resolution", "neighbours")
 
 
@@ -137,6 +162,9 @@ def prepare(
     weights: ArrayLike | None = None,
     trials: ArrayLike | None = None,
     ignorable: Callable[[str], bool] = lambda name: False,
+    groups: Groups | None = None,
+    sigma_x: Any = None,
+    scatter: bool = False,
 ) -> Dataset:
     """Check a training set. `covariance` lets sigma be a covariance matrix.
 
@@ -155,6 +183,11 @@ def prepare(
     per_row = {name: values if values.ndim == 1 else np.diag(values) for name, values in extras.items()}
     wanted = np.all([np.ones(len(y), bool), *(per_row[name] != 0 for name in per_row if name != "sigma")], axis=0)
     labelled = [*zip(_labels(list(variables.values()), layout), columns, strict=True), ("y", y), *per_row.items()]
+    if groups and len(groups.codes) != len(y):
+        raise ValueError(f"groups has {len(groups.codes)} labels but y has {len(y)} rows")
+    labelled += [("the group", np.where(groups.codes < 0, np.nan, 0))] if groups else []
+    errors = None if sigma_x is None else _errors_of_x(sigma_x, variables, len(y))
+    labelled += [] if errors is None else [("sigma_x", errors.sum(axis=0))]
     for label, values in labelled:
         if dropna:
             wanted &= np.isfinite(values)
@@ -171,12 +204,39 @@ def prepare(
         name: _cholesky(values[keep][:, keep]) if values.ndim == 2 else values[keep] for name, values in extras.items()
     }
     noise = chosen["weights"] ** -0.5 if "weights" in chosen else chosen.get("sigma")
-    return Dataset(columns[:, keep], y[keep], noise, variables, layout, "weights" in chosen, chosen.get("trials"), kept)
+    data = Dataset(columns[:, keep], y[keep], noise, variables, layout, "weights" in chosen, chosen.get("trials"), kept)
+    if not groups and errors is None and not scatter:
+        return data
+    if data.is_correlated:
+        raise ValueError("sigma cannot be a covariance matrix beside groups, sigma_x or scatter")
+    errors = errors[:, keep] if errors is not None and errors[:, keep].any() else None
+    return replace(data, groups=groups and groups.rows(keep).without_empty(), sigma_x=errors, scatter=bool(scatter))
+
+
+def _errors_of_x(given: Any, variables: Variables, rows: int) -> np.ndarray:
+    errors = np.zeros((len(variables), rows))
+    if is_named(given):
+        given = {key: given[key] for key in (given.columns if hasattr(given, "columns") else given)}
+    elif len(variables) == 1 or np.ndim(given) == 0:
+        given = [given] * len(variables)
+    elif np.shape(given) in ((len(variables),), (rows, len(variables))):
+        given = list(numbers(given, "sigma_x").T)
+    else:
+        raise ValueError(
+            f"sigma_x must be a dict by column, or have the shape of X or of one row, not {np.shape(given)}"
+        )
+    for i, values in by_column(given, variables, "sigma_x").items():
+        errors[i] = _per_row(values, "sigma_x", rows, False)
+    if (errors < 0).any():
+        raise ValueError(f"sigma_x must not be negative, but is at row {np.argmax((errors < 0).any(axis=0))}")
+    if errors.any(axis=1).sum() > _MOST_BLURRED:
+        raise ValueError(f"sigma_x gives errors for {errors.any(axis=1).sum()} columns; the limit is {_MOST_BLURRED}")
+    return errors
 
 
 def columns_for(X: Inputs, variables: Variables, used: set[int]) -> np.ndarray:
     """New rows for a fitted model, as (variables, rows). Named columns are matched by name."""
-    if _is_named(X):
+    if is_named(X):
         keys = keys_in(X, variables, used)
         found = {i: _vector(X[key], f"column {key!r} of X") for i, key in keys.items()}
         rows = _common_length({keys[i]: values for i, values in found.items()} or {key: X[key] for key in X})
@@ -200,10 +260,6 @@ def keys_in(X: Inputs, variables: Variables, used: set[int]) -> dict[int, Hashab
     return keys
 
 
-def _is_named(X: Inputs) -> bool:
-    return isinstance(X, Mapping) or hasattr(X, "columns")
-
-
 def _vector(values: Any, label: str) -> np.ndarray:
     if values is None:
         raise TypeError(f"{label} is None")
@@ -221,7 +277,7 @@ def _common_length(columns: Mapping[Any, Any]) -> int:
 
 
 def _split(X: Inputs, ignorable: Callable[[str], bool]) -> tuple[Variables, np.ndarray, str]:
-    if _is_named(X):
+    if is_named(X):
         keys = list(X.columns if hasattr(X, "columns") else X)
         if len(set(keys)) < len(keys):
             raise ValueError(f"X has two columns named {Counter(keys).most_common(1)[0][0]!r}")

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -102,12 +102,15 @@ def with_values(expr: Expr, values: Array) -> Expr:
     return map_parameters(expr, lambda i, leaf: parameter(float(values[i]), leaf.name))
 
 
-def with_names(expr: Expr, taken: Iterable[str] = ()) -> Expr:
-    """Name the parameters c0, c1, ..., avoiding the variables' names."""
-    prefix, taken = "c", list(taken)
+def with_names(expr: Expr, taken: Iterable[str] = (), kept: Collection[str] = ()) -> Expr:
+    """Name the parameters c0, c1, ..., avoiding the variables' names, but for those whose names are `kept`."""
+    prefix, taken = "c", [*taken, *kept]
     while any(name.startswith(prefix) and name[len(prefix) :].isdigit() for name in taken):
         prefix += "_"
-    return map_parameters(expr, lambda i, leaf: parameter(leaf.value, f"{prefix}{i}"))
+    numbers = {i: n for n, i in enumerate(i for i, leaf in enumerate(parameters(expr)) if leaf.name not in kept)}
+    return map_parameters(
+        expr, lambda i, leaf: parameter(leaf.value, f"{prefix}{numbers[i]}") if i in numbers else leaf
+    )
 
 
 def without_names(expr: Expr) -> Expr:

@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from .operators import FUNCTIONS
@@ -31,3 +31,17 @@ def identifiers(keys: list[Hashable]) -> Variables:
             taken.add(name)
         variables[name] = key
     return variables
+
+
+def by_column(given: Any, variables: Variables, label: str) -> dict[int, Any]:
+    """An option's value for each column that it names, by position. It maps names to values, or lists one for each
+    column; for a single column it may be the value itself."""
+    if not isinstance(given, Mapping):
+        listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+        if len(listed) != len(variables):
+            raise ValueError(f"{label} must be a dict by column, or have an entry for each of {', '.join(variables)}")
+        return dict(enumerate(listed))
+    places = {key: i for i, pair in enumerate(variables.items()) for key in pair}
+    if unknown := [key for key in given if key not in places]:
+        raise ValueError(f"{label} names {unknown[0]!r}, but the variables are {', '.join(variables)}")
+    return {places[key]: value for key, value in given.items()}

@@ -14,7 +14,7 @@ import numpy as np
 from .arrays import as_floats
 from .custom import CustomOperator
 from .expression import Expr, call, map_leaves, parameter, variable
-from .operators import FUNCTIONS, PARAMETER, VARIABLE, Operator
+from .operators import CALLABLE, FUNCTIONS, PARAMETER, VARIABLE, Operator
 from .tracing import translate
 
 
@@ -174,3 +174,14 @@ def resolve_primitives(primitives: PrimitiveSet) -> tuple[Primitive, ...]:
 
 def has_free_constant(primitives: Sequence[Primitive]) -> bool:
     return any(primitive.arity == 0 and primitive.template.op is PARAMETER for primitive in primitives)
+
+
+def function_of_one(entry: str | Primitive) -> Expr:
+    """A function or primitive of one argument, written out over one variable and with no protection."""
+    if isinstance(entry, str) and entry in CALLABLE and CALLABLE[entry].arity == 1 and entry not in NAMED:
+        return call(CALLABLE[entry], variable(0, "a"))
+    primitive = resolve_primitive(entry)
+    if primitive.arity != 1:
+        raise ValueError(f"outer must be a primitive of one argument, but {primitive.name!r} takes {primitive.arity}")
+    written = primitive.template
+    return written._replace(args=written.args[0].args) if primitive in (NAMED["sqrt"], NAMED["log"]) else written

@@ -1,10 +1,12 @@
 """The damped Gauss–Newton (Levenberg–Marquardt) loop, for any way to linearise and any way to solve a step."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from .._core.arrays import Array, PyTree
@@ -65,7 +67,8 @@ def gauss_newton(
 ) -> tuple[Solution, PyTree]:
     """Minimise from `start`, linearising once an iteration. Returns the scratch space too, for the next fit.
 
-    It is traced if `start` is a JAX array, and runs at once if it is a NumPy array.
+    It is traced if `start` is a JAX array, and runs at once if it is a NumPy array. There, separate problems may
+    lie along the last axis of every array.
     """
     xp = start.__array_namespace__()
     eps = xp.finfo(start.dtype).eps
@@ -138,6 +141,7 @@ def gauss_newton(
     if xp is jnp:
         state = lax.while_loop(lambda state: state.status == RUNNING, iterate, state)
     else:
-        while state.status == RUNNING:
-            state = iterate(state)
+        while (running := state.status == RUNNING).any():
+            new = iterate(state)
+            state = new if running.all() else jax.tree.map(partial(np.where, running), new, state)
     return Solution(state.params, state.point.loss, state.status, state.iteration - 1), state.scratch

@@ -32,7 +32,8 @@ class Alphabet:
         return assemble(iter(row.tolist()))
 
     def programs(self, rows: np.ndarray, wrapper: Expr = ARGUMENT) -> Programs:
-        """Each tree as the argument of `wrapper`. Parameters go by vertex, depth first, and the wrapper's are last."""
+        """Each tree as the argument of `wrapper`, whose other variables are the columns after the trees' own.
+        Parameters go by vertex, depth first, and the wrapper's are last."""
         pieces = encode([*self.templates, wrapper])
         # A template that is a bare parameter needs no instruction.
         bare = np.array([not template.args and bool(parameters(template)) for template in self.templates] + [False])
@@ -60,6 +61,8 @@ class Alphabet:
                         code[at, begin + i, 0] = opcode
                         for j, operand in enumerate(operands, 1):
                             offset = offsets[operand // BANK] if j <= pieces.operators[opcode].arity else 0
+                            if offset is None and position == size and operand > VARIABLES:
+                                offset = self.n_variables - 1
                             moved = stack[at, top - operand % BANK] if offset is None else operand + offset
                             code[at, begin + i, j] = moved
                     for j in range(tables[2][kind]):
@@ -70,9 +73,18 @@ class Alphabet:
                 stack[at, height[at] - 1] = result
         total = n_params.sum(axis=0)
         values = np.where(np.arange(total.max(initial=1)) < total[:, None], np.nan, 0)
+        for i, value in enumerate(pieces.values[-1, : pieces.n_params[-1]]):
+            values[np.arange(n), first_param[size] + i] = value
         return Programs(pieces.operators, code, emitted, constants, total, values)
 
-    def expression(self, row: np.ndarray, leaves: Sequence[Expr], values: Sequence[float], wrapper: Expr) -> Expr:
+    def expression(
+        self,
+        row: np.ndarray,
+        leaves: Sequence[Expr],
+        values: Sequence[float],
+        wrapper: Expr,
+        others: Sequence[Expr] = (),
+    ) -> Expr:
         """One tree of `programs`, written out over `leaves` with its fitted values."""
         remaining, symbols = iter(values), iter(enumerate(row.tolist()))
 
@@ -88,4 +100,4 @@ class Alphabet:
             return substitute(template, [write() for _ in range(self.arity[symbol])])
 
         inner = write()
-        return without_names(substitute(filled(wrapper, -1), [inner]))
+        return without_names(substitute(filled(wrapper, -1), [inner, *others]))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,10 @@ class Sheet:
         # Dates and numbers with units count, so that they are reported rather than passed over.
         numeric = any(map(is_number, cells)) or 2 * sum(map(starts_with_digit, cells)) > len(cells)
         return numeric and not row_number
+
+    def labels(self, position: int) -> list[Any]:
+        """As they are written, with None for an empty cell or R's NA."""
+        return [None if (cell := row.cell(position)) in ("", "NA") else cell for row in self.rows]
 
     def values(self, position: int, allow_missing: bool) -> np.ndarray:
         def number(row: Row) -> float:

@@ -4,7 +4,7 @@ import keyword
 import operator
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core.exact import exact_form
 from .._core.expression import Expr, columns_used, custom_operators, nodes
@@ -130,12 +130,18 @@ def _unused(name: str, taken: Sequence[str]) -> str:
     return _unused(name + "_", taken) if name in taken else name
 
 
-def to_python(expr: Expr, variables: Variables, name: str) -> str:
+class GroupTable(NamedTuple):
+    names: list[str]  # of the parameters that vary
+    values: dict[str, list[float]]  # by label
+
+
+def to_python(expr: Expr, variables: Variables, name: str, table: GroupTable | None = None) -> str:
     if custom := custom_operators(expr):
         raise ValueError(f"the custom function {custom[0].name!r} cannot be written in NumPy; use model.function")
     if not name.isidentifier() or keyword.iskeyword(name) or name in FUNCTIONS or name == "pi":
         raise ValueError(f"name must be an identifier that is not a function's, not {name!r}")
-    numpy, special = (_unused(alias, [*variables, name]) for alias in ("np", "special"))
+    taken = [*variables, name, *(table.names if table else ())]
+    numpy, special, group, lookup = (_unused(alias, taken) for alias in ("np", "special", "group", "values"))
     # These go by their module's name, since a column may have theirs.
     qualified = {op: Operator(f"{numpy if key == 'sinc' else special}.{key}", 1) for key, op in SPECIAL.items()}
 
@@ -147,9 +153,13 @@ def to_python(expr: Expr, variables: Variables, name: str) -> str:
     imported += ["pi"] * bool(re.search(r"\bpi\b", to_text(expr)))
     lines = [f"import numpy as {numpy}", *[f"import scipy.special as {special}"] * needs_scipy]
     lines += [*[f"from numpy import {', '.join(imported)}"] * bool(imported), "", ""]
-    lines.append(f"def {name}({', '.join(variables)}):")
+    lines.append(f"def {name}({', '.join([*variables, *[group] * bool(table)])}):")
     for identifier, key in variables.items():
         origin = f"  # column {key!r}" if isinstance(key, str) and key != identifier else ""
         lines.append(f"    {identifier} = {numpy}.asarray({identifier}, 'float64'){origin}")
+    if table and table.names:
+        lines += [f"    {lookup} = {{", *(f"        {label!r}: {row}," for label, row in table.values.items()), "    }"]
+        rows = f"[{lookup}[f'{{label}}'] for label in {numpy}.ravel({group})]"
+        lines.append(f"    {', '.join(table.names)}, = {numpy}.transpose({rows})")
     body = to_text(expr) if columns_used(expr) else f"{numpy}.full_like({next(iter(variables))}, {to_text(expr)})"
     return "\n".join([*lines, f"    return {body}", ""])

@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import numbers, require_between
-from .._core.data import Inputs, columns_for
+from .._core.data import Dataset, Inputs, columns_for
 from .._core.expression import Expr, columns_used, evaluate, listing_order, parameters
 from .._core.names import Variables
 from .._core.printer import node_count, to_text
 from .._core.rounding import root_mean_square
 from .._noise.base import Forecast, Gaussian, Interval, Noise
+from .._noise.true_x import calibrated, seen_by
 from .._scoring.description import Language, describe
 from .diagnostics import Diagnostics, diagnose, has_structure
 from .records import Parts
-from .uncertainty import Uncertainty, curve_errors, loosened, uncertainty_of
+from .uncertainty import Uncertainty, curve_errors, loosened, uncertainty_given
 
 _LISTED_WILD = 12  # rows
 
@@ -24,7 +25,7 @@ _LISTED_WILD = 12  # rows
 class Fitted:
     """A formula with fitted parameters, and the data that it was fitted to."""
 
-    # For pickles of releases that had neither.
+    # For pickles of releases that lacked them.
     _noise: Noise = Gaussian()
     _rounded = False
 
@@ -59,6 +60,11 @@ class Fitted:
         leaves = parameters(self._parametrised)
         return [leaves[i].name for i in self._order]
 
+    @property
+    def param_units(self) -> dict[str, str]:
+        """By name, if the search was given units. A pure number's is empty."""
+        return dict(self._scores.param_units or {})
+
     @cached_property
     def _order(self) -> list[int]:
         return listing_order([node.name for node in parameters(self._parametrised)])
@@ -89,6 +95,15 @@ class Fitted:
         return self._data.y - self.fitted
 
     @cached_property
+    def _calibrated(self) -> Dataset:
+        return calibrated(self._data)
+
+    @property
+    def _seen(self) -> tuple[Dataset, np.ndarray]:
+        """The rows as the noise model sees them, and the formula's values there."""
+        return seen_by(self._expression, self._calibrated)
+
+    @cached_property
     def sse(self) -> float:
         """The sum of squared residuals; χ² if sigma was given."""
         return self._data.sse(self.fitted)
@@ -96,7 +111,7 @@ class Fitted:
     @cached_property
     def loss(self) -> float:
         """What was minimised: `sse` under least squares, and −2 log likelihood where the noise has a fitted shape."""
-        return self._noise.minimised(self._data, self.fitted) if self._scores.loss is None else self._scores.loss
+        return self._noise.minimised(*self._seen) if self._scores.loss is None else self._scores.loss
 
     @property
     def r_squared(self) -> float:
@@ -110,19 +125,24 @@ class Fitted:
     @property
     def noise(self) -> str:
         """The noise model in words, with its fitted parameters and any wild rows."""
-        words, wild = self._noise.words(self._data, self.fitted, self.rank), self.wild_rows.tolist()
+        words, wild = self._noise.words(*self._seen, self.rank), self.wild_rows.tolist()
         listed = ", ".join(map(str, wild[:_LISTED_WILD])) + f", … ({len(wild)} in all)" * (len(wild) > _LISTED_WILD)
         return f"{words}; wild rows: {listed}" if wild else words
 
     @property
+    def scatter(self) -> float:
+        """The standard deviation of the constant noise that was fitted beside sigma and sigma_x; else zero."""
+        return self._noise.intrinsic_scatter if self._data.noise_is_known or self._data.has_more_noise else 0.0
+
+    @property
     def wild_rows(self) -> np.ndarray:
         """The positions, from 0 among the rows that were passed, of those that the noise model sets aside."""
-        return self._data.row_numbers[self._noise.wild_rows(self._data, self.fitted)]
+        return self._data.row_numbers[self._noise.wild_rows(*self._seen)]
 
     @property
     def log_likelihood(self) -> float:
         """Under the model's `noise`."""
-        return self._noise.log_likelihood(self._data, self.fitted)
+        return self._noise.log_likelihood(*self._seen)
 
     @property
     def aic(self) -> float:
@@ -142,7 +162,7 @@ class Fitted:
         """In nats; see docs/method.md."""
         if self._scores.description_length is not None:
             return self._scores.description_length
-        return describe(self._expression, self._noise.objective(self._data, self.fitted), Language()).length
+        return describe(self._expression, self._noise.objective(*self._seen), Language()).length
 
     @property
     def score_parts(self) -> dict[str, float]:
@@ -156,17 +176,17 @@ class Fitted:
 
     @property
     def _standardised(self) -> np.ndarray:
-        return self._noise.standardised(self._data, self.fitted)
+        return self._noise.standardised(*self._seen)
 
     @property
     def _leaves_structure(self) -> bool:
-        sample = self._data.sample(4096)
-        return has_structure(self._noise.standardised(sample, evaluate(self._expression, sample.columns)), sample)
+        sample = self._calibrated.sample(4096)
+        return has_structure(self._noise.standardised(*seen_by(self._expression, sample)), sample)
 
     def diagnostics(self) -> Diagnostics:
         """Tests of whether the residuals, as the noise model sees them, are Gaussian, independent and of one size.
         Wild rows are left out."""
-        data, fitted = self._data, self.fitted
+        data, fitted = self._seen
         tame = np.delete(np.arange(len(data)), self._noise.wild_rows(data, fitted))
         return diagnose(self._standardised[tame] * (not data.is_matched_by(fitted)), data.columns[:, tame])
 
@@ -179,7 +199,7 @@ class Fitted:
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         """Of the loosened formula's parameters."""
-        return self._given_uncertainty or uncertainty_of(self._loosened, self._data, self._noise)
+        return self._given_uncertainty or uncertainty_given(self._loosened, self._data, self._noise)
 
     @cached_property
     def _places(self) -> list[int]:
@@ -230,7 +250,7 @@ class Fitted:
             name: numbers(value, name) for name, value in (("sigma", sigma), ("trials", trials)) if value is not None
         }
         new = self._forecast(X, level)._replace(sigma=given.get("sigma"), trials=given.get("trials"))
-        return self._noise.scatter(self._data, self.fitted, new)
+        return self._noise.scatter(*self._seen, new)
 
     def _forecast(self, X: Inputs, level: float) -> Forecast:
         errors = curve_errors(self._loosened, self._uncertainty, self._columns(X), self._data)

@@ -61,9 +61,12 @@ class Model(Fitted):
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model and its training data as JSON, for `jaxregr.load`."""
-        write_document(path, "model", {"data": records.of_data(self._data), "model": self._record()})
+        write_document(path, "model", {"data": records.of_data(self._saved().data), "model": self._record()})
 
-    def _record(self) -> Record:
+    def _saved(self) -> records.Parts:
         scores = self._scores._replace(complexity=self.complexity)
         parts = self._expression, self._data, self.status, scores, self._given_uncertainty, self._reported
-        return records.of_model(records.Parts(*parts, self._noise, self._rounded)) | {"sse": self.sse}
+        return records.Parts(*parts, self._noise, self._rounded)
+
+    def _record(self) -> Record:
+        return records.of_model(self._saved()) | {"sse": self.sse}

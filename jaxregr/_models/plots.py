@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._core.data import Dataset
 from .._core.expression import Expr, evaluate
 from .._core.operators import VARIABLE
 from .._core.optional import optional
@@ -16,6 +17,9 @@ from .fitted import Fitted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+MOST_GROUPS, _MOST_BANDS = 50, 6  # beyond which a plot cannot be read
 
 
 def _axes(ax: Axes | None, size: tuple[float, float] = (7, 4.5)) -> Axes:
@@ -50,24 +54,54 @@ def fits(models: Sequence[Fitted], level: float | None, ax: Axes | None) -> Axes
         return _legend(ax)
     x = data.columns[0]
     grid = np.linspace(x.min(), x.max(), 1000)
-    if data.noise_is_known and data.sigma is not None and data.sigma.ndim == 1:
-        ax.errorbar(x, data.y, data.sigma, fmt="none", ecolor="0.75", linewidth=1, zorder=1)
-    _scatter(ax, x, data.y, color="0.4")
-    if len(wild := models[0]._noise.wild_rows(data, models[0].fitted)):
+    _measurements(ax, data, "0.4")
+    if len(wild := models[0]._noise.wild_rows(*models[0]._seen)):
         ax.scatter(x[wild], data.y[wild], s=60, facecolors="none", edgecolors="tab:red", label="wild rows", zorder=2)
     ax.set(xlabel=_literal(models[0]._labels[0]), ylabel="y", ylim=ax.get_ylim())
     for model in models:
-        (line,) = ax.plot(grid, evaluate(model._expression, grid[None]), label=_label(model), zorder=3)
-        if level is not None:
-            # A tint, since EPS has no transparency.
-            tint = 0.8 + 0.2 * np.array(optional("matplotlib.colors", "plot").to_rgb(line.get_color()))
-            ax.fill_between(grid, *model.confidence_interval(grid, level), color=tint, linewidth=0, zorder=0)
+        _curve(ax, model, grid, level, label=_label(model))
     return _legend(ax)
+
+
+def _measurements(ax: Axes, data: Dataset, colour: Any) -> None:
+    x, sigma = data.columns[0], data.sigma if data.noise_is_known and not data.is_correlated else None
+    if sigma is not None or data.sigma_x is not None:
+        errors = sigma, None if data.sigma_x is None else data.sigma_x[0]
+        ax.errorbar(x, data.y, *errors, fmt="none", ecolor="0.75", linewidth=1 if len(x) < 500 else 0.3, zorder=1)
+    _scatter(ax, x, data.y, color=colour)
+
+
+def _curve(ax: Axes, model: Fitted, grid: np.ndarray, level: float | None, **style: Any) -> None:
+    (line,) = ax.plot(grid, evaluate(model._expression, grid[None]), zorder=3, **style)
+    if level is not None:
+        # A tint, since EPS has no transparency.
+        tint = 0.8 + 0.2 * np.array(optional("matplotlib.colors", "plot").to_rgb(line.get_color()))
+        ax.fill_between(grid, *model.confidence_interval(grid, level), color=tint, linewidth=0, zorder=0)
+
+
+def groups(whole: Fitted, models: Mapping[str, Fitted], level: float | None, ax: Axes | None) -> Axes:
+    ax, single, count = _axes(ax), len(whole.variables) == 1, len(models)
+    palette = optional("matplotlib", "plot").colormaps["tab10" if count <= 10 else "tab20" if count <= 20 else "turbo"]
+    for i, (label, model) in enumerate(models.items()):
+        data, colour = model._data, palette(i if count <= 20 else i / count)
+        if single:
+            _measurements(ax, data, colour)
+            grid = np.linspace(data.columns.min(), data.columns.max(), 400)
+            _curve(ax, model, grid, level if count <= _MOST_BANDS else None, color=colour, label=_literal(label))
+        else:
+            _scatter(ax, data.y, model.fitted, color=colour, label=_literal(label))
+    if not single:
+        ax.axline((whole._data.y.mean(),) * 2, slope=1, color="0.6", linewidth=1, zorder=1)
+    ax.set(xlabel=_literal(whole._labels[0]) if single else "observed", ylabel="y" if single else "predicted")
+    ax.set_title(_label(whole), fontsize="medium")
+    if count <= 20:
+        ax.legend(fontsize="small", frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+    return ax
 
 
 def residuals(models: Sequence[Fitted], ax: Axes | None) -> Axes:
     data, ax = models[0]._data, _axes(ax)
-    single = len(data.columns) == 1
+    single = len(models[0].variables) == 1
     for model in models:
         along = model._data.columns[0] if single else model.fitted
         _scatter(ax, along, model._standardised, label=_label(model))

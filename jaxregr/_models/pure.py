@@ -1,6 +1,7 @@
 """A fitted formula as a pure JAX function of its parameters and X."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import numpy as np
 from .._core.arrays import Array, PyTree, as_floats, usual_promotion
 from .._core.data import keys_in
 from .._core.expression import Expr, columns_used, listing_order, nodes, parameters, trace
+from .._core.groups import Groups
 from .._core.operators import SUB
 
 Variables = tuple[tuple[str, Hashable], ...]
@@ -20,6 +22,17 @@ def pure_function(expr: Expr, variables: Variables, params: PyTree, X: PyTree) -
     arrays = as_floats(*columns.values(), *_in_order(expr, params))
     result = trace(expr, dict(zip(columns, arrays, strict=False)), arrays[len(columns) :])
     return jnp.broadcast_to(jnp.asarray(result, arrays[0].dtype), arrays[0].shape)
+
+
+@usual_promotion
+def grouped_function(
+    expr: Expr, variables: Variables, known: Groups, places: np.ndarray, params: Array, X: PyTree, groups: Any = None
+) -> jax.Array:
+    """`places` has the position in `params` of each group's value of each parameter."""
+    if len(params) != places.max(initial=-1) + 1:
+        raise ValueError(f"params must hold {places.max(initial=-1) + 1} values, not {len(params)}")
+    values, names = _array(params)[places[known.codes_for(X, groups)].T], [leaf.name for leaf in parameters(expr)]
+    return pure_function(expr, variables, dict(zip(names, values, strict=True)), X)
 
 
 @usual_promotion

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.data import Dataset
 from .._core.expression import Expr, custom_operators, evaluate, map_parameters, parameter, parameters
+from .._core.groups import Groups
 from .._core.names import usable_name
 from .._core.operators import CALLABLE, Operator
 from .._core.parser import parse
 from .._core.printer import to_text
+from .._fitting.blocks import BlockErrors
 from .._io.documents import Record, packed, unpacked, unstrict
 from .._noise.base import Gaussian, Noise
 from .._noise.discrete import Counts
@@ -19,7 +23,7 @@ from .._noise.records import of_noise, to_noise
 from .._noise.user import Unnamed
 from .uncertainty import Uncertainty
 
-_ARRAYS = ("columns", "y", "sigma", "trials", "positions")
+_ARRAYS = ("columns", "y", "sigma", "trials", "positions", "sigma_x")
 
 
 class Scores(NamedTuple):
@@ -29,6 +33,7 @@ class Scores(NamedTuple):
     description_length: float | None = None
     loss: float | None = None
     score_parts: dict[str, float] | None = None
+    param_units: dict[str, str] | None = None
 
 
 class Reported(NamedTuple):
@@ -36,6 +41,12 @@ class Reported(NamedTuple):
 
     expression: Expr
     root: np.ndarray
+
+
+class ByGroup(NamedTuple):
+    values: np.ndarray  # (groups, parameters)
+    varying: np.ndarray  # for each parameter
+    errors: BlockErrors
 
 
 class Parts(NamedTuple):
@@ -49,6 +60,7 @@ class Parts(NamedTuple):
     reported: Reported | None = None
     noise: Noise = Gaussian()
     rounded: bool = False  # its constants may have been fitted and then rounded, so they count in its uncertainty
+    by_group: ByGroup | None = None
 
 
 def of_data(data: Dataset) -> Record:
@@ -60,17 +72,40 @@ def of_data(data: Dataset) -> Record:
         "variables": dict(zip(data.names, keys, strict=True)),
         "layout": data.layout,
         "relative": data.relative,
+        "scatter": data.scatter,
+        "groups": data.groups and _of_groups(data.groups),
     } | {name: packed(getattr(data, name)) for name in _ARRAYS}
 
 
 def to_data(record: Record) -> Dataset:
-    columns, y, sigma, trials, positions = (unpacked(record.get(name)) for name in _ARRAYS)
+    columns, y, sigma, trials, positions, sigma_x = (unpacked(record.get(name)) for name in _ARRAYS)
     if columns.shape != (len(record["variables"]), len(y)) or not all(map(usable_name, record["variables"])):
         raise ValueError("its data do not match its variables")
     positions = None if positions is None else positions.astype(int)
-    return Dataset(
+    data = Dataset(
         columns, y, sigma, dict(record["variables"]), record["layout"], record["relative"], trials, positions
     )
+    if groups := record.get("groups"):
+        groups = Groups(tuple(groups["labels"]), unpacked(groups["codes"]).astype(int), tuple(groups["keys"]))
+    return replace(data, groups=groups, sigma_x=sigma_x, scatter=bool(record.get("scatter")))
+
+
+def _of_groups(groups: Groups) -> Record:
+    keys = [key if isinstance(key, str) else int(key) for key in groups.keys if isinstance(key, str | Integral)]
+    return {"labels": groups.labels, "codes": packed(groups.codes), "keys": keys}
+
+
+def _of_by_group(found: ByGroup) -> Record:
+    arrays = {"values": found.values, "varying": found.varying} | found.errors._asdict()
+    return {
+        name: {"shape": np.shape(array), "entries": packed(np.ravel(array) * 1.0)} for name, array in arrays.items()
+    }
+
+
+def _to_by_group(record: Record) -> ByGroup:
+    arrays = {name: unpacked(entry["entries"]).reshape(entry["shape"]) for name, entry in record.items()}
+    figures = arrays["undetermined"] > 0, int(arrays["rank"]), float(arrays["condition"])
+    return ByGroup(arrays["values"], arrays["varying"] > 0, BlockErrors(arrays["own"], arrays["common"], *figures))
 
 
 def _of_expression(expr: Expr) -> Record:
@@ -83,7 +118,7 @@ def _to_expression(record: Record, names: list[str], functions: Mapping[str, Ope
 
 
 def of_model(parts: Parts) -> Record:
-    expr, data, status, scores, uncertainty, reported, noise, rounded = parts
+    expr, data, status, scores, uncertainty, reported, noise, rounded, by_group = parts
     if status == "invalid":
         raise ValueError("an invalid model has no fit to save")
     custom = {op.name: op for op in custom_operators(expr)}
@@ -99,6 +134,7 @@ def of_model(parts: Parts) -> Record:
         "reported": reported and _of_expression(reported.expression) | {"root": reported.root},
         "noise": of_noise(noise),
         "rounded": rounded,
+        "by group": by_group and _of_by_group(by_group),
     }
 
 
@@ -110,7 +146,8 @@ def to_model(record: Record, data: Dataset, custom: Mapping[str, Operator]) -> P
     functions = CALLABLE | {name: custom[name] for name in record["primitives"]}
     expr, shown = _to_expression(record, data.names, functions), parse(record["formula"], data.names, functions)
     sample = data.columns if record["primitives"] else data.columns[:, :100]
-    if not np.allclose(evaluate(shown, sample), evaluate(expr, sample), rtol=1e-6, atol=1e-6 * np.abs(data.y).max()):
+    rounding = 1e-6 * np.abs(data.y).max()
+    if not np.allclose(evaluate(shown, sample), evaluate(expr, sample), 1e-6, rounding, equal_nan=bool(data.groups)):
         raise ValueError("its formula does not match its template and parameters")
     uncertainty, reported = record["uncertainty"], record["reported"]
     if uncertainty:
@@ -123,6 +160,7 @@ def to_model(record: Record, data: Dataset, custom: Mapping[str, Operator]) -> P
     parts = Parts(expr, data, str(record["status"]), scores, uncertainty, reported)
     if "noise" not in record:
         return parts._replace(noise=_noise_in_format_1(parts))
+    parts = parts._replace(by_group=_to_by_group(record["by group"]) if record.get("by group") else None)
     return parts._replace(noise=to_noise(record["noise"]), rounded=bool(record["rounded"]))
 
 

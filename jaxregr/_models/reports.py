@@ -17,7 +17,21 @@ class Report(str):
 def parameter_table(model: Fitted) -> Table:
     columns = model.param_names, *(array.tolist() for array in (model.params, model.stderr, *model.param_intervals()))
     names = "parameter", "value", "stderr", "lower 95%", "upper 95%"
-    return Table([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)])
+    rows, units = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)], model.param_units
+    return Table([row | {"unit": units[row["parameter"].partition("[")[0]]} for row in rows] if units else rows)
+
+
+def facts(model: Fitted) -> list[str]:
+    """What its formula does not show: which parameters vary, and which have units."""
+    found = []
+    if groups := model._data.groups:
+        own = [name for name in model._data.names if name not in model.variables]
+        origin = f" of {', '.join(map(repr, groups.keys))}" * bool(groups.keys)
+        verdict = f"Each has its own {', '.join(own)}" if own else "They share every parameter"
+        found.append(f"There are {len(groups.labels)} groups{origin}. {verdict}.")
+    if units := [f"{name} in {unit}" for name, unit in model.param_units.items() if unit]:
+        found.append(f"In {model.template}, the parameters have units: {', '.join(units)}.")
+    return found
 
 
 def _quality(model: Fitted) -> dict[str, float]:

@@ -10,7 +10,7 @@ from .._noise.user import Unnamed
 from .._scoring.description import Language, describe
 from .model import Model
 from .records import Parts, Scores
-from .uncertainty import uncertainty_of
+from .uncertainty import uncertainty_given
 
 
 def scored_model(
@@ -27,7 +27,7 @@ def scored_model(
         return Model(Parts(expr, data, status.label, scores._replace(description_length=np.inf)))
     parts = Parts(expr, data, status.label, scores, noise=noise, rounded=rounded)
     if free is not None or noise.is_users:
-        uncertainty = uncertainty_of(expr, data, noise, slice(None) if free is None else free)
+        uncertainty = uncertainty_given(expr, data, noise, slice(None) if free is None else free)
         parts = parts._replace(uncertainty=uncertainty, rounded=False)
     if noise.is_users:  # which a file cannot hold
         objective, length = noise.objective(data), scores.description_length

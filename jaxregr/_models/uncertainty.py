@@ -12,6 +12,7 @@ from .._core.operators import CONSTANT, MUL
 from .._fitting.host import host_triangle, power_of_two_sizes
 from .._fitting.pseudo_inverse import pseudo_inverse, rank_cutoff
 from .._noise.base import Noise
+from .._noise.true_x import adjustment_errors, calibrated, seen_by
 
 _SAMPLE_ROWS = 2048
 
@@ -49,6 +50,26 @@ def uncertainty_of(expr: Expr, data: Dataset, noise: Noise, free: np.ndarray | s
     scale = (information if found.rank == count else noise.information(data, prediction, found.rank)).scale
     root[free], undetermined[free] = own * (scale / sizes[:, None]), found.undetermined
     return Uncertainty(root, undetermined, found.rank, found.condition, scale)
+
+
+def uncertainty_given(expr: Expr, data: Dataset, noise: Noise, free: np.ndarray | slice = slice(None)) -> Uncertainty:
+    """On rows as they were given. With errors in x, those of its population add to the parameters' own."""
+    seen, prediction = seen_by(expr, calibrated(data))
+    found = uncertainty_of(expr, seen, noise, free)
+    if data.sigma_x is None or not found.rank:
+        return found
+    errors, rows = adjustment_errors(data), noise.information(seen, prediction, found.rank).rows
+    slopes, responses = np.nan_to_num(rows.whiten(jacobian(expr, seen.columns)[free].T)), []
+
+    def residuals(adjustment: np.ndarray) -> np.ndarray:
+        other, values = seen_by(expr, calibrated(data, adjustment))
+        return rows.whiten(other.y - values)
+
+    for change in np.eye(errors.size).reshape(-1, *errors.shape) * errors:
+        misfit, sizes = (residuals(change) - residuals(-change)) / 2, power_of_two_sizes(slopes.T)
+        responses.append(np.zeros(len(found.root)))
+        responses[-1][free] = np.linalg.lstsq(slopes / sizes, np.nan_to_num(misfit))[0] / sizes
+    return found._replace(root=np.column_stack([found.root, *responses]))
 
 
 def curve_errors(expr: Expr, uncertainty: Uncertainty, columns: np.ndarray, data: Dataset) -> np.ndarray:

@@ -38,6 +38,7 @@ class Forecast(NamedTuple):
     rank: int
     sigma: np.ndarray | None = None
     trials: np.ndarray | None = None
+    groups: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,13 @@ class Noise(ABC):
     def extra_params(self) -> int:
         """Its own fitted parameters beyond a scale, which AIC and BIC count."""
         return 0
+
+    @property
+    def intrinsic_scatter(self) -> float:
+        return 0.0
+
+    def of_group(self, group: int) -> "Noise":
+        return self
 
     def is_known(self, data: Dataset) -> bool:
         """Whether its size is given, and not estimated."""

@@ -27,6 +27,8 @@ def noise_named(loss: str | LossFunction, data: Dataset) -> Noise:
         raise ValueError("sigma may be a covariance matrix only with loss='squared'")
     if data.trials is not None and loss not in (AUTO, "binomial"):
         raise ValueError("trials goes with loss='binomial'")
+    if data.scatter and (callable(loss) or loss in ("poisson", "binomial") or data.trials is not None):
+        raise ValueError("scatter is for measured quantities; for counts and successes, loss='auto' fits a dispersion")
     if callable(loss):
         return OwnLoss(loss=UserLoss.of(loss, data.whiten(data.y)))
     if loss == "poisson":
@@ -42,7 +44,9 @@ def noise_named(loss: str | LossFunction, data: Dataset) -> Noise:
         return Continuous.named(data, Normal(), logarithmic=True)
     if loss == "student" or loss in ROBUST:
         return Continuous.named(data, Resistant(loss) if loss in ROBUST else Student())
-    return first_guess(data) if loss == AUTO else Gaussian()
+    if loss == AUTO:
+        return first_guess(data)
+    return Continuous.named(data, Normal()) if data.has_more_noise else Gaussian()
 
 
 def _require(holds: np.ndarray, data: Dataset, need: str) -> None:

@@ -33,6 +33,7 @@ _WORDS = {
     PROPORTION: "{:.3g}·√(y·(1 − y))",
 }
 _MOST_STEPS = 200
+_POOLED_ROWS = 6  # as which the other groups count, in one group's size of noise
 _MOST_NEIGHBOURS = 10_000  # rows
 _LEAST_TRUST = 0.1  # below which a row is left out of screening
 
@@ -44,20 +45,31 @@ class Continuous(Noise):
     logarithmic: bool = False  # the residuals are those of ln y
     sizes: tuple[float, ...] = ()  # of the parts; none before any fit
     inferred: bool = False  # it was chosen from among others, which the resolution of y keeps fair
+    blurred: bool = False  # errors in x add to it
+    by_group: tuple[float, ...] = ()  # factors on its size
 
     @classmethod
     def named(cls, data: Dataset, tail: Tail, logarithmic: bool = False) -> "Continuous":
-        part = CONSTANT if data.sigma is None else GIVEN if data.noise_is_known else SIGMA
-        return cls((SIGMA if part == GIVEN and isinstance(tail, Student) else part,), tail, logarithmic)
+        parts = (SIGMA,) if usual_parts(data) == (GIVEN,) and isinstance(tail, Student) else usual_parts(data)
+        return cls(parts, tail, logarithmic, blurred=data.sigma_x is not None)
 
     @property
     def is_settled(self) -> bool:
-        fixed_shape = not self.inferred and not self.tail.n_params
+        fixed_shape = not (self.inferred or self.blurred or self.extra_params)
         return fixed_shape and (self.tail == Normal() or self.parts == (GIVEN,))
 
     @property
     def extra_params(self) -> int:
-        return len(self.parts) - 1 + self.tail.n_params
+        return len(self.parts) - 1 + self.tail.n_params + len(self.by_group[1:])
+
+    @property
+    def intrinsic_scatter(self) -> float:
+        return dict(zip(self.parts, self.sizes, strict=False)).get(CONSTANT, 0.0)
+
+    def of_group(self, group: int) -> "Continuous":
+        if not self.by_group:
+            return self
+        return replace(self, sizes=tuple(size * self.by_group[group] for size in self.sizes), by_group=())
 
     def is_known(self, data: Dataset) -> bool:
         return self.parts == (GIVEN,)
@@ -84,18 +96,33 @@ class Continuous(Noise):
         least = (
             data.resolution_at(prediction) if self.inferred and not data.is_matched_by(prediction) else data.rounding
         )
-        return self._shapes(prediction, sigma), least / unit * (self.inferred or self.parts != (GIVEN,))
+        factors = np.take(self.by_group, data.groups.codes) if self.by_group and data.groups else 1.0
+        return self._shapes(prediction, sigma) * factors, least / unit * (self.inferred or self.parts != (GIVEN,))
+
+    def _with_blur(self, least: np.ndarray, data: Dataset, prediction: np.ndarray) -> np.ndarray:
+        return least if data.blur is None else np.hypot(least, data.blur / (prediction if self.logarithmic else 1))
 
     def scales(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         shapes, least = self._own_shapes(data, prediction)
-        return np.hypot.reduce([*(shapes.T * self.sizes).T, least])
+        return np.hypot.reduce([*(shapes.T * self.sizes).T, self._with_blur(least, data, prediction)])
 
     def z(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         return self._errors(data, prediction) / self.scales(data, prediction)
 
     def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> "Continuous":
+        if not self.by_group or not data.groups:
+            return self._with_sizes(data, prediction, tolerance)
+        even = replace(self, by_group=())._with_sizes(data, prediction, 1e-2)
+        with np.errstate(all="ignore"):
+            seen = np.nan_to_num(even.tail.scale_evidence(even.z(data, prediction))[0], nan=1, posinf=1)
+        rows = data.groups.sizes
+        factors = np.sqrt((rows * data.groups.means(seen) + _POOLED_ROWS) / (rows + _POOLED_ROWS))
+        return replace(self, by_group=tuple(factors.tolist()))._with_sizes(data, prediction, tolerance)
+
+    def _with_sizes(self, data: Dataset, prediction: np.ndarray, tolerance: float) -> "Continuous":
         """By multiplicative steps on the parts' variances, each of which makes its share of the squares add up."""
         errors, (shapes, least) = self._errors(data, prediction), self._own_shapes(data, prediction)
+        least = self._with_blur(least, data, prediction)
         free, tail = np.array([part != GIVEN for part in self.parts]), self.tail
         with np.errstate(all="ignore"):
             typical = root_mean_square if tail == Normal() else robust_scale
@@ -201,6 +228,7 @@ class Continuous(Noise):
             least = np.median(self._own_shapes(data, prediction)[1])
             scales = np.hypot(np.hypot.reduce(self._shapes(new.prediction, sigma).T * self.sizes, axis=1), least)
             scales *= self._correction(data, new.rank)
+            scales *= np.take(self.by_group, new.groups) if self.by_group and new.groups is not None else 1
         # The quantile's own excess over a Gaussian one allows for the error in the noise's size.
         reach = self.tail.reach(self.z(data, prediction), new.level) * new.quantile / gaussian_quantile(new.level)
         if self.logarithmic:
@@ -213,6 +241,8 @@ class Continuous(Noise):
             return Gaussian().words(data, prediction, rank)
         correction = self._correction(data, rank)
         sizes = [_WORDS[part].format(size * correction) for part, size in zip(self.parts, self.sizes, strict=True)]
+        if data.scatter and self.parts == (GIVEN, CONSTANT):
+            sizes[1] = f"an intrinsic scatter of {self.intrinsic_scatter:.3g}"
         size = " and ".join(sizes).replace("times sigma", "at weight one" if data.relative else "times sigma")
         if self.logarithmic:
             trend = "relative to y"
@@ -221,10 +251,23 @@ class Continuous(Noise):
         else:
             trend = "constant" if data.sigma is None else "as sigma gives it" if self.is_known(data) else "not as given"
         trend = "as weighted" if data.relative and not self.logarithmic else trend
+        if self.by_group:
+            trend = f"of a size for each group ({min(self.by_group):.2g} to {max(self.by_group):.2g} times the usual)"
+        elif data.scatter and self.parts[0] == GIVEN:
+            trend = "beyond sigma"
         rounded = np.median(self._own_shapes(data, prediction)[1] / self.scales(data, prediction))
         size = "that of y's rounding" if rounded > 0.95 else f"{size}, beside y's rounding," if rounded > 0.5 else size
         measure = "scale" if isinstance(self.tail, Student) else "standard deviation"
-        return f"{self.tail}, {trend}, with {measure} {size}{' in ln y' * self.logarithmic}".rstrip(",")
+        return f"{self.tail}, {trend}, with {measure} {size}{' in ln y' * self.logarithmic}".rstrip(",") + (
+            ", and errors in x" * (data.blur is not None)
+        )
+
+
+def usual_parts(data: Dataset) -> tuple[str, ...]:
+    """Those that the user gave or asked for."""
+    if not data.noise_is_known:
+        return (CONSTANT if data.sigma is None else SIGMA,)
+    return (GIVEN, CONSTANT) if data.scatter else (GIVEN,)
 
 
 def _neighbour_noise(columns: np.ndarray, y: np.ndarray, shape: np.ndarray) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.data import Dataset
 from .base import Gaussian, Noise
-from .continuous import CONSTANT, GIVEN, PROPORTION, PROPORTIONAL, ROOT, SIGMA, Continuous
+from .continuous import CONSTANT, GIVEN, PROPORTION, PROPORTIONAL, ROOT, SIGMA, Continuous, usual_parts
 from .discrete import Counts, Discrete, Successes
 from .tails import Normal, Student, Wild
 
@@ -17,7 +17,10 @@ from .tails import Normal, Student, Wild
 _OTHER_SIZE_NATS, _SECOND_PART_NATS, _TAIL_NATS, _COUNTS_NATS = 3.0, 2.5, 4.0, 1.0
 # A log-normal curve follows the median, which for overdispersed counts lies well below the mean that is wanted.
 _MEDIAN_OF_COUNTS_NATS = 3.0
+_GROUP_NATS = 1.0  # for each group that has its own size of noise, where chance gives about half
 _LEAST_ROWS_FOR_TAILS = 12
+# A small group's own parameters pass through several of its rows, and noise with heavy tails would shrink onto those.
+_LEAST_GROUP_FOR_TAILS = 30
 _MOST_WILD = 0.25  # of the rows
 INFERENCE_ROWS = 4096  # are enough to choose by
 _DECADES = 4  # between the 5th and 95th percentiles of |y|, beyond which a search begins with relative errors
@@ -36,7 +39,7 @@ def first_guess(data: Dataset) -> Noise:
     low, high = np.quantile(np.abs(data.y), [0.05, 0.95])
     if data.sigma is None and low > 0 and high > 10**_DECADES * low:
         return Continuous((PROPORTIONAL,), inferred=True)
-    return Gaussian()
+    return Continuous(usual_parts(data), inferred=True) if data.has_more_noise else Gaussian()
 
 
 def isolated_rows(data: Dataset) -> np.ndarray:
@@ -58,10 +61,11 @@ def price(noise: Noise, data: Dataset) -> float:
         return _COUNTS_NATS * isinstance(noise, Counts) + _SECOND_PART_NATS * noise.extra_params
     if not isinstance(noise, Continuous):
         return 0.0
-    other_size = noise.logarithmic or noise.parts != _usual_parts(data)
+    other_size = noise.logarithmic or noise.parts != usual_parts(data)
     return (
         _OTHER_SIZE_NATS * other_size
         + _SECOND_PART_NATS * (len(noise.parts) - 1)
+        + (_OTHER_SIZE_NATS + _GROUP_NATS * len(noise.by_group)) * bool(noise.by_group)
         + _TAIL_NATS * bool(noise.tail.n_params)
         + _MEDIAN_OF_COUNTS_NATS * (noise.logarithmic and _may_be_counts(data))
     )
@@ -73,7 +77,9 @@ def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
         return _explained(first_guess(data), data, prediction)
     found = [_explained(noise, data, prediction) for noise in _families(data)]
     found.sort(key=lambda explanation: explanation.nats)
-    if len(data) >= _LEAST_ROWS_FOR_TAILS:
+    if len(data) >= _LEAST_ROWS_FOR_TAILS and (
+        not data.groups or np.median(data.groups.sizes) >= _LEAST_GROUP_FOR_TAILS
+    ):
         # Wild rows hide how the rest's size goes, so every size is tried with them.
         sizes = [noise for noise, nats in found if isinstance(noise, Continuous) and nats < math.inf]
         heavy = [_explained(replace(noise, tail=Wild()), data, prediction) for noise in sizes]
@@ -87,7 +93,7 @@ def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
 
 def with_rare_wild_rows(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
     """`noise` came from a sample, which may have had none."""
-    own = Continuous(_usual_parts(data), inferred=True) if noise.is_least_squares else noise
+    own = Continuous(usual_parts(data), inferred=True) if noise.is_least_squares else noise
     if not isinstance(own, Continuous) or own.tail != Normal() or not np.isfinite(prediction).all():
         return noise
     if data.is_matched_by(prediction) or np.abs(own.refitted(data, prediction, 0.1).z(data, prediction)).max() < 8:
@@ -109,7 +115,9 @@ def same_family(first: Noise, second: Noise) -> bool:
 
 def simplest_form(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
     """Plain least squares, if it comes to the same."""
-    if isinstance(noise, Continuous) and noise == Continuous(_usual_parts(data), sizes=noise.sizes, inferred=True):
+    if data.has_more_noise:
+        return noise
+    if isinstance(noise, Continuous) and noise == Continuous(usual_parts(data), sizes=noise.sizes, inferred=True):
         scales = data.whiten(noise.scales(data, prediction))
         # Plain least squares would reward a formula for following the steps of y's rounding.
         too_close = not data.is_matched_by(prediction) and data.sse(prediction) < np.sum(scales**2) / 2
@@ -144,11 +152,9 @@ def _are_outcomes(data: Dataset) -> bool:
 
 def _may_be_counts(data: Dataset) -> bool:
     y = data.y
-    return bool(data.sigma is None and y.min() >= 0 and y.max() < 1e9 and np.all(y == np.round(y)))
-
-
-def _usual_parts(data: Dataset) -> tuple[str, ...]:
-    return (CONSTANT if data.sigma is None else GIVEN if data.noise_is_known else SIGMA,)
+    return bool(
+        data.sigma is None and not data.has_more_noise and y.min() >= 0 and y.max() < 1e9 and np.all(y == np.round(y))
+    )
 
 
 def _families(data: Dataset) -> Iterator[Noise]:
@@ -156,11 +162,13 @@ def _families(data: Dataset) -> Iterator[Noise]:
     if _are_outcomes(data):
         yield from [Successes(), Successes(0.1)][: 1 + (data.trials is not None)]
         return
-    sizes, logarithmic = [_usual_parts(data)], [_usual_parts(data)]
-    if data.noise_is_known:
+    sizes, logarithmic = [usual_parts(data)], [usual_parts(data)]
+    if data.noise_is_known and not data.scatter:
         sizes += [(SIGMA,), (GIVEN, CONSTANT), (GIVEN, PROPORTIONAL)]
         logarithmic = [(GIVEN, CONSTANT)]
     elif data.sigma is None:
+        if data.groups and len(data.groups.labels) > 1:
+            yield Continuous((CONSTANT,), inferred=True, by_group=(1.0,) * len(data.groups.labels))
         sizes += [(ROOT,), (PROPORTIONAL,), (CONSTANT, PROPORTIONAL)]
         sizes += [(PROPORTION,), (CONSTANT, PROPORTION)] * bool(y.min() >= 0 and 0.5 < y.max() <= 1)
         if _may_be_counts(data):

@@ -81,6 +81,12 @@ class Objective:
         """Of the noise, in the loss's units: given, or else estimated from this model's own loss."""
         return 1.0 if self.data.noise_is_known else np.maximum(total, self.floor) / len(self.data)
 
+    def worse_by(self, total: float, nats: float) -> float:
+        """The loss whose −log likelihood is so much higher."""
+        return (
+            total + 2 * nats if self.data.noise_is_known else total * float(np.exp(min(2 * nats / len(self.data), 700)))
+        )
+
     def neg_log_likelihood(self, total: Array) -> Array:
         """Up to a constant that is the same for every model."""
         misfit = total if self.data.noise_is_known else len(self.data) * np.log(self.variance(total))

@@ -1,5 +1,7 @@
 """One formula fitted in float64, with bounds, fixed parameters and any loss."""
 
+import itertools
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +27,8 @@ from .._noise.objective import Objective
 
 _TOLERANCE = 1e-22
 _SAMPLE_ROWS = 8192
+
+Penalty = Callable[[np.ndarray], np.ndarray]  # more rows for a fit on the host: their slopes, and last their residuals
 
 
 class Limits(NamedTuple):
@@ -103,7 +107,9 @@ def _fit_compiled(
     return jax.tree.map(lambda field: field[best], found)
 
 
-def _factor_on_host(expr: Expr, parts: list[Objective], unit: float, params: np.ndarray) -> Factored:
+def _factor_on_host(
+    expr: Expr, parts: list[Objective], unit: float, penalty: Penalty | None, params: np.ndarray
+) -> Factored:
     losses = []
 
     def block(part: Objective) -> np.ndarray:
@@ -118,7 +124,9 @@ def _factor_on_host(expr: Expr, parts: list[Objective], unit: float, params: np.
             losses.append(rows.sum())
         return both
 
-    upper = triangle_of_blocks(map(block, parts)) / unit
+    extra = [penalty(params)] if penalty else []
+    losses += [np.square(both[-1] / unit).sum() for both in extra]
+    upper = triangle_of_blocks(itertools.chain(map(block, parts), extra)) / unit
     sizes = power_of_two_sizes(upper[:, :-1].T)
     upper[:, :-1] /= sizes
     return Factored(sum(losses), upper, sizes)
@@ -132,11 +140,14 @@ def _fit_on_host(
     limits: Limits | None,
     stopping: Stopping,
     near: bool,
+    penalty: Penalty | None = None,
 ) -> Outcome:
     rows = len(objective.data)
     whole = objective.data.is_correlated or not all(op.rowwise for op in custom_operators(expr))
     blocks = [] if whole else list(row_blocks(len(start) + 1, rows))
-    factor = partial(_factor_on_host, expr, list(map(objective.on_rows, blocks)) if blocks[1:] else [objective], unit)
+    factor = partial(
+        _factor_on_host, expr, list(map(objective.on_rows, blocks)) if blocks[1:] else [objective], unit, penalty
+    )
     if rows > 4 * _SAMPLE_ROWS and not whole and not near and stopping.max_iter >= 100:
         sample = objective.on_rows(np.random.default_rng(0).integers(rows, size=_SAMPLE_ROWS))
         rough, independent, _ = _fit_on_host(
@@ -165,6 +176,7 @@ def fit_directly(
     max_iter: int,
     tolerance: float = _TOLERANCE,
     near: bool = False,
+    penalty: Penalty | None = None,
 ) -> Fit:
     """From one start, which may be known to be `near` the minimum, or the best of a row of each."""
     sizes = objective.loss.sizes(objective.data.y, objective.weights)
@@ -174,7 +186,7 @@ def fit_directly(
     with np.errstate(all="ignore"):
         if optimizer == GAUSS_NEWTON and starts.ndim == 1:
             bounds = limits if np.isfinite(limits).any() else None
-            found, independent, _ = _fit_on_host(expr, objective, unit, starts, bounds, stopping, near)
+            found, independent, _ = _fit_on_host(expr, objective, unit, starts, bounds, stopping, near, penalty)
         else:
             found, independent, _ = _fit_compiled(expr, objective, unit, starts, limits, optimizer, stopping)
         movable = (found.params > limits.lower) & (found.params < limits.upper)

@@ -8,7 +8,7 @@ import numpy as np
 from .._core.data import Dataset
 from .._fitting.host import host_triangle, power_of_two_sizes, row_blocks
 from .._models.uncertainty import Uncertainty, invert
-from .._noise.base import unbiased
+from .._noise.base import Gaussian, Noise, unbiased
 from .extended import Extended, add, multiply, total
 
 # Refining a large problem takes longer than solving it, and gains little when it is this well conditioned.
@@ -18,6 +18,7 @@ _LARGE, _WELL_CONDITIONED = 200_000, 300
 class LinearFit(NamedTuple):
     params: Extended
     uncertainty: Uncertainty
+    noise: Noise = Gaussian()
 
 
 def _whitened(values: Extended, data: Dataset) -> Extended:

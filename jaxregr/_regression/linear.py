@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,20 @@ from numpy.typing import ArrayLike
 
 from .._core.checks import numbers, require_count, require_finite
 from .._core.data import Dataset, Inputs, prepare
-from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable
+from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable, with_values
 from .._core.operators import MUL, POW, SUB
 from .._core.parser import parse, unused_by
-from .._fitting.solution import Status
+from .._fitting.solution import Solution, Status
 from .._models.model import Model
-from .._models.records import Parts, Reported
+from .._models.records import Parts, Reported, Scores
+from .._models.uncertainty import uncertainty_given
+from .._noise.choice import noise_named
+from .._noise.true_x import calibrated
 from .callables import expression_of
 from .extended import Extended, evaluate_terms
 from .least_squares import LinearFit, solve
+from .marginal import marginalised
+from .with_noise import fit_with_noise, polished
 
 MAX_DEGREE = 64
 _ONE = constant(1)
@@ -32,21 +38,26 @@ def fit_linear(
     *,
     sigma: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    sigma_x: Any = None,
+    scatter: bool = False,
     dropna: bool = False,
 ) -> Any:
     """Fit y = intercept + Σ bⱼ·xⱼ. Returns a `Model`, or a list of them if y has several columns.
 
     `sigma` holds the noise of each y, or their covariance, taken as absolute; `weights` are relative, like 1/sigma².
+    `sigma_x` holds the errors of X, and `scatter=True` fits an intrinsic scatter beside `sigma`.
 
     >>> fit_linear([0, 1, 2], [1, 3, 5]).params.tolist()
     [1.0, 2.0]
     """
-    responses = _responses(X, y, sigma, weights, dropna)
+    responses = _responses(X, y, sigma, weights, sigma_x, scatter, dropna)
     data = responses[0]
     basis = [_ONE] * bool(intercept) + [variable(i, name) for i, name in enumerate(data.names)]
     design = [Extended(column) for column in [np.ones(len(data))] * bool(intercept) + list(data.columns)]
     names = ["intercept"] * bool(intercept) + [f"b_{name}" for name in data.names]
-    return _models(basis, names, solve(lambda _: design, len(design), responses), responses)
+    return _models(
+        basis, names, _with_more_noise(basis, solve(lambda _: design, len(design), responses), responses), responses
+    )
 
 
 def fit_basis(
@@ -56,6 +67,8 @@ def fit_basis(
     *,
     sigma: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    sigma_x: Any = None,
+    scatter: bool = False,
     dropna: bool = False,
 ) -> Any:
     """Fit y = Σ bⱼ·gⱼ(X), where each g is a formula with no parameters or a JAX function of X.
@@ -65,7 +78,7 @@ def fit_basis(
     """
     if isinstance(basis, str) or callable(basis) or not len(basis := list(basis)):
         raise TypeError("basis must be a list of one or more formulas or JAX functions")
-    responses = _responses(X, y, sigma, weights, dropna, unused_by(basis))
+    responses = _responses(X, y, sigma, weights, sigma_x, scatter, dropna, unused_by(basis))
     data, terms, labels = responses[0], [], []
     for i, entry in enumerate(basis):
         name = getattr(entry, "__name__", "<lambda>").replace("<lambda>", f"basis{i}")
@@ -83,6 +96,8 @@ def fit_polynomial(
     *,
     sigma: ArrayLike | None = None,
     weights: ArrayLike | None = None,
+    sigma_x: Any = None,
+    scatter: bool = False,
     dropna: bool = False,
 ) -> Any:
     """Fit y = b0 + b1·x + … ; `params` go by ascending powers.
@@ -94,7 +109,7 @@ def fit_polynomial(
     """
     if require_count(degree, "degree", 0) > MAX_DEGREE:
         raise ValueError(f"degree is {degree}; the limit is {MAX_DEGREE}")
-    responses = _responses(x, y, sigma, weights, dropna)
+    responses = _responses(x, y, sigma, weights, sigma_x, scatter, dropna)
     data, names = responses[0], _numbered(degree + 1)
     if len(data.columns) != 1:
         raise ValueError(f"x must be one column, not {len(data.columns)}; use fit_basis for several variables")
@@ -136,8 +151,8 @@ def _polynomial(plain: list[Expr], centred: list[Expr], centre: float, fit: Line
     cancellation = np.polyval(np.abs(np.array(exact[::-1], float)), np.abs(data.columns).max())
     if cancellation < 1e4 * np.abs(data.y).max():
         uncertainty = fit.uncertainty._replace(root=expanded.root)
-        return Model(Parts(expanded.expression, data, Status.CONVERGED.label, uncertainty=uncertainty))
-    return Model(Parts(stable, data, Status.CONVERGED.label, uncertainty=fit.uncertainty, reported=expanded))
+        return Model(Parts(expanded.expression, data, Status.CONVERGED.label, uncertainty=uncertainty, noise=fit.noise))
+    return Model(Parts(stable, data, Status.CONVERGED.label, Scores(), fit.uncertainty, expanded, fit.noise))
 
 
 def _responses(
@@ -145,6 +160,8 @@ def _responses(
     y: ArrayLike,
     sigma: Any,
     weights: Any,
+    sigma_x: Any,
+    scatter: bool,
     dropna: bool,
     ignorable: Callable[[str], bool] = lambda name: False,
 ) -> list[Dataset]:
@@ -153,7 +170,9 @@ def _responses(
     if table is not None and dropna:
         table[~np.isfinite(table).all(axis=1)] = np.nan
     columns = [y] if table is None else list(table.T)
-    return [prepare(X, column, sigma, dropna, True, weights, ignorable=ignorable) for column in columns]
+    return [
+        prepare(X, column, sigma, dropna, True, weights, None, ignorable, None, sigma_x, scatter) for column in columns
+    ]
 
 
 def _numbered(count: int) -> list[str]:
@@ -167,7 +186,21 @@ def _fits(terms: list[Expr], labels: list[str], responses: list[Dataset]) -> lis
             require_finite(column.high, label)
         return columns
 
-    return solve(design, len(terms), responses)
+    return _with_more_noise(terms, solve(design, len(terms), responses), responses)
+
+
+def _with_more_noise(terms: list[Expr], fits: list[LinearFit], responses: list[Dataset]) -> list[LinearFit]:
+    """Errors in x and scatter make the likelihood nonlinear, so least squares only gives the start."""
+
+    def refitted(fit: LinearFit, given: Dataset) -> LinearFit:
+        expr, data = _weighted_sum(terms, _numbered(len(terms)), fit.params.high, given), calibrated(given)
+        start = Solution(fit.params.high, np.inf, Status.CONVERGED, 0)
+        found, noise = fit_with_noise(expr, data, noise_named("squared", data), start, partial(polished, expr))
+        expr, noise = marginalised(with_values(expr, found.params), given, noise)
+        values = np.array([leaf.value for leaf in parameters(expr)])
+        return LinearFit(Extended(values, 0 * values), uncertainty_given(expr, given, noise), noise)
+
+    return list(map(refitted, fits, responses)) if responses[0].has_more_noise else fits
 
 
 def _weighted_sum(terms: list[Expr], names: list[str], values: Any, data: Dataset) -> Expr:
@@ -191,7 +224,16 @@ def _models(terms: list[Expr], names: list[str], fits: list[LinearFit], response
         warnings.warn(f"the rank is {rank}, not {len(terms)}: {cause}. {solution}", RuntimeWarning, 3)
     status = (Status.RANK_DEFICIENT if rank < len(terms) else Status.CONVERGED).label
     models = [
-        Model(Parts(_weighted_sum(terms, names, fit.params.high, data), data, status, uncertainty=fit.uncertainty))
+        Model(
+            Parts(
+                _weighted_sum(terms, names, fit.params.high, data),
+                data,
+                status,
+                Scores(),
+                fit.uncertainty,
+                noise=fit.noise,
+            )
+        )
         for fit, data in zip(fits, responses, strict=True)
     ]
     return models if len(models) > 1 else models[0]

@@ -13,27 +13,31 @@ from .._core.checks import numbers, require_count, require_finite
 from .._core.data import Dataset, Inputs, prepare
 from .._core.expression import (
     Expr,
-    evaluate,
+    custom_operators,
     listing_order,
     parameter,
     parameters,
     with_names,
     with_values,
 )
+from .._core.groups import Groups, split_groups
 from .._core.names import usable_name
 from .._core.parser import parse, unused_by
 from .._core.staging import stage
 from .._core.trees import Tree
 from .._fitting.engine import MAX_PARAMS
-from .._fitting.first_order import Optimizer, resolve_optimizers
+from .._fitting.first_order import GAUSS_NEWTON, Optimizer, resolve_optimizers
 from .._fitting.solution import Solution, Status
 from .._fitting.user_loss import LossFunction
 from .._models.model import Model
 from .._models.scoring import scored_model
 from .._noise.choice import AUTO, loss_or_default, noise_named
+from .._noise.true_x import calibrated, seen_by
 from .attempts import Attempts
 from .callables import expression_of
 from .direct import Limits
+from .grouped import GroupFit, grouped_model
+from .marginal import marginalised
 from .with_noise import with_its_noise
 
 
@@ -50,6 +54,10 @@ def fit(
     sigma: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     trials: ArrayLike | None = None,
+    sigma_x: Any = None,
+    scatter: bool = False,
+    groups: Any = None,
+    shared: Sequence[str] = (),
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     fixed: Mapping[str, float] | Sequence[str] = (),
     loss: str | LossFunction | None = None,
@@ -67,32 +75,53 @@ def fit(
     >>> fit("a*exp(-k*x)", x, 3 * np.exp(-x / 2)).params.round(9).tolist()
     [3.0, 0.5]
     """
-    data = prepare(X, y, sigma, dropna, True, weights, trials, unused_by([formula]))
-    loss = loss_or_default(loss, data)
+    X, labels = split_groups(X, groups)
+    given = prepare(X, y, sigma, dropna, True, weights, trials, unused_by([formula]), labels, sigma_x, scatter)
+    loss, data = loss_or_default(loss, given), calibrated(given)
     noise, optimizers = noise_named(loss, data), resolve_optimizers(optimizer)
     expr = _of_function(formula, start, data) if callable(formula) else written_out(formula, data.names)
     names = [leaf.name for leaf in parameters(expr)]
     if len(names) > MAX_PARAMS:
         raise ValueError(f"the formula has {len(names)} parameters; the limit is {MAX_PARAMS}")
-    given, limits = _starts_and_limits(names, start, bounds or {}, fixed)
-    steps = None if max_iter is None else require_count(max_iter, "max_iter", 0)
-    attempts, free = (
-        Attempts(expr, noise.objective(data), given, limits, optimizers, steps),
-        limits.lower < limits.upper,
-    )
-    best, remark = attempts.best(seed) if free.any() else (Solution(given, np.inf, Status.CONVERGED, 0), "")
+    starts, limits = _starts_and_limits(names, start, bounds or {}, fixed)
+    steps, free = None if max_iter is None else require_count(max_iter, "max_iter", 0), limits.lower < limits.upper
+    varying, remark = _varying(expr, shared, labels) & free, ""
+    if labels:
+        if list(optimizers) != [GAUSS_NEWTON] or steps is not None:
+            raise ValueError("a fit with groups takes no other optimizer, and no max_iter")
+        if not names or not all(op.rowwise for op in custom_operators(expr)):
+            raise ValueError("a fit with groups needs parameters, and a formula that NumPy's functions can express")
+        together = GroupFit(expr, noise.objective(data), varying, limits)
+        best, polish = together.best(starts, seed), together.polish
+    else:
+        attempts = Attempts(expr, noise.objective(data), starts, limits, optimizers, steps)
+        best, remark = attempts.best(seed) if free.any() else (Solution(starts, np.inf, Status.CONVERGED, 0), "")
+        polish = attempts.polish
     if not np.isnan(best.params).any():
         advice = ", from every start that was tried" if free.any() else ""
-        require_finite(evaluate(expr, data.columns, best.params), "the formula", advice)
+        require_finite(seen_by(expr, data, best.params)[1], "the formula", advice)
     if best.status == Status.INVALID:
         raise ValueError("no start makes the formula and its loss finite on every row: check its domain, or give start")
     if remark:
         warnings.warn(remark, RuntimeWarning, 2)
-    best, noise = with_its_noise(expr, data, noise, loss == AUTO, best, attempts.polish)
-    if best.status != Status.CONVERGED:
-        warnings.warn(f"the fit did not converge: its status is {Status(int(best.status)).label!r}", RuntimeWarning, 2)
-    fitted = with_values(expr, best.params)
-    return scored_model(fitted, data, noise, Status(int(best.status)), free=None if free.all() else free)
+    best, noise = with_its_noise(expr, data, noise, loss == AUTO, best, polish)
+    if (status := Status(int(best.status))) != Status.CONVERGED:
+        warnings.warn(f"the fit did not converge: its status is {status.label!r}", RuntimeWarning, 2)
+    if labels:
+        return grouped_model(expr, given, noise, best, varying, free)
+    expr, noise = marginalised(with_values(expr, best.params), given, noise, limits)
+    return scored_model(expr, given, noise, status, free=None if free.all() else free)
+
+
+def _varying(expr: Expr, shared: Sequence[str], groups: Groups | None) -> np.ndarray:
+    names, listed = [leaf.name for leaf in parameters(expr)], [shared] if isinstance(shared, str) else list(shared)
+    if listed and not groups:
+        raise ValueError("shared needs groups")
+    if unknown := [name for name in listed if name not in names]:
+        raise ValueError(f"shared names {unknown[0]!r}, but the parameters are {', '.join(names) or 'none'}")
+    if groups and (used := [key for key in groups.keys if key in names]):
+        raise ValueError(f"the formula uses {used[0]!r}, which holds the groups' labels and is no variable")
+    return ~np.isin(names, listed) if listed else np.ones(len(names), bool)
 
 
 def _of_function(function: Callable, start: Any, data: Dataset) -> Expr:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, evaluate
+from .._core.expression import Expr
 from .._fitting.first_order import GAUSS_NEWTON
 from .._fitting.solution import Solution
 from .._noise.base import Noise
 from .._noise.inference import INFERENCE_ROWS, inferred, simplest_form, with_rare_wild_rows
 from .._noise.objective import Objective
+from .._noise.true_x import seen_by
 from .direct import Limits, fit_directly
 
 Polish = Callable[[Objective, np.ndarray], Solution]  # from a start that is near the minimum
@@ -36,12 +37,12 @@ def fit_with_noise(
     """The parameters and the noise each depend on the other, so they are fitted in turn until the likelihood rests."""
     before = np.nan
     for remaining in reversed(range(rounds + 1)):
-        prediction = evaluate(expr, data.columns, found.params)
-        noise = noise.refitted(data, prediction, max(tolerance, 1e-7))
-        now = noise.log_likelihood(data, prediction)
-        if not remaining or not np.isfinite(now) or abs(now - before) < tolerance or not len(found.params):
+        seen, prediction = seen_by(expr, data, found.params)
+        noise = noise.refitted(seen, prediction, max(tolerance, 1e-7))
+        now = noise.log_likelihood(seen, prediction)
+        if not remaining or not np.isfinite(now) or abs(now - before) < tolerance or not found.params.size:
             break
-        found, before = polish(noise.objective(data, prediction), found.params), now
+        found, before = polish(noise.objective(seen, prediction), found.params), now
     return found, noise
 
 
@@ -55,10 +56,8 @@ def with_its_noise(
         return fit_with_noise(expr, data, noise, found, polish, _ROUNDS * (not noise.is_settled))
     sample = data.sample(INFERENCE_ROWS)
     for _ in range(2):  # wild rows pull the first fit, and so hide how the rest's noise goes
-        noise = inferred(sample, evaluate(expr, sample.columns, found.params)).noise
-        noise = (
-            noise if sample is data else with_rare_wild_rows(noise, data, evaluate(expr, data.columns, found.params))
-        )
+        noise = inferred(*seen_by(expr, sample, found.params)).noise
+        noise = noise if sample is data else with_rare_wild_rows(noise, *seen_by(expr, data, found.params))
         found, noise = fit_with_noise(expr, data, noise, found, polish)
-    noise = simplest_form(noise, data, evaluate(expr, data.columns, found.params))
-    return polish(noise.objective(data), found.params) if noise.is_least_squares and len(found.params) else found, noise
+    noise = simplest_form(noise, *seen_by(expr, data, found.params))
+    return polish(noise.objective(data), found.params) if noise.is_least_squares and found.params.size else found, noise

@@ -10,6 +10,7 @@ import numpy as np
 from .._core.arrays import Array
 from .._core.data import Dataset
 from .._core.expression import Expr, evaluate, parameters
+from .._core.units import Units
 from .._noise.base import Noise
 from .._noise.objective import Objective
 from .description import Language, describe, structure_nats
@@ -21,6 +22,7 @@ from .shape import POLE_NATS, Shape
 SCORE, LENGTH = "score", "description_length"
 CRITERIA = (SCORE, LENGTH, "aic", "bic", "holdout")
 _INFORMATION_ROWS = 1024
+_DIMENSION_NATS = 6.0  # for a parameter with units: a constant of nature that the columns leave out, of any size
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +60,16 @@ def _amplitude_precision(objective: Objective, loss: Array) -> Array:
     return np.log(np.maximum(objective.signal / objective.variance(loss), 4)) / 2
 
 
+@dataclass(frozen=True, eq=False)
 class Score(Guide):
     """−ln of the probability of the data and the formula together. See docs/method.md."""
+
+    units: Units | None = None
 
     reach = MOST_FOR_UNITS
 
     @cached_property
-    def _shape(self) -> Shape:
+    def shape(self) -> Shape:
         return Shape(self.domain)
 
     def ranks(self, regular: bool) -> bool:
@@ -75,23 +80,30 @@ class Score(Guide):
 
     def prices(self, expr: Expr, data: Dataset, noise: Noise) -> dict[str, float]:
         numbers = number_prices(expr, data, noise)
-        return {"form": self.form(expr), **numbers._asdict(), "shape": self._shape.nats(expr)}
+        numbers = numbers._replace(units=self._dimensions(expr)) if self.units else numbers
+        return {"form": self.form(expr), **numbers._asdict(), "shape": self.shape.nats(expr)}
 
     def price(self, expr: Expr, objective: Objective, noise: Noise) -> float:
         return sum(self.prices(expr, objective.data, noise).values())
 
     def rough_price(self, expr: Expr, regular: bool, objective: Objective, loss: float) -> float:
         numbers = len(parameters(expr)) * float(_amplitude_precision(objective, loss))
-        return self.form(expr) + numbers + POLE_NATS * (not regular)
+        return self.form(expr) + numbers + self._dimensions(expr) + POLE_NATS * (not regular)
 
     def least_price(self, size: Array, n_params: Array, objective: Objective, loss: Array) -> Array:
         return size / 2 + n_params * np.maximum(_amplitude_precision(objective, loss), PARAMETER_NATS)
 
     def form(self, expr: Expr) -> float:
         try:
-            return known_prior().nats(self.language.inner(expr), self.domain.width)
+            return sum(
+                known_prior().nats(slot.filling(expr), len(slot.arguments) or self.domain.width)
+                for slot in self.language.template.slots
+            )
         except ArithmeticError:
             return math.inf
+
+    def _dimensions(self, expr: Expr) -> float:
+        return _DIMENSION_NATS * self.units.count(expr) if self.units else 0.0
 
 
 class DescriptionLength(Guide):

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.exact import exact_form
 from .._core.expression import Expr, constant, custom_operators, evaluate, map_parameters, parameters, without_names
 from .._core.operators import ABS, CONSTANT, DIV, LOG, MUL, PARAMETER, POW, SQRT, VARIABLE
-from .._core.simplify import simplify
+from .._core.template import Template
 from .._noise.objective import Objective
 
 _INFORMATION_ROWS = 20_000  # a sample of this many gives ln I to about 0.01
@@ -21,16 +21,7 @@ class Language(NamedTuple):
     """What a formula may be written in, for the count of its symbols."""
 
     shorthands: frozenset[str] = frozenset({"sqrt"})  # those of inv, square and sqrt that are one symbol
-    has_outer: bool = False  # the root is an outer function, which is free, and its first argument is the model
-
-    def inner(self, expr: Expr) -> Expr:
-        return expr.args[0] if self.has_outer else expr
-
-    def with_inner(self, expr: Expr, inner: Expr) -> Expr:
-        return expr._replace(args=(inner, *expr.args[1:])) if self.has_outer else inner
-
-    def simplified(self, expr: Expr) -> Expr:
-        return self.with_inner(expr, simplify(self.inner(expr)))
+    template: Template = Template()  # which is free
 
 
 def structure_nats(expr: Expr, language: Language) -> float:
@@ -67,7 +58,7 @@ def structure_nats(expr: Expr, language: Language) -> float:
             symbols.append("number" if op is PARAMETER else f"variable {node.name}" if op is VARIABLE else op.name)
             return sum(visit(arg, i == 0 and op in (POW, LOG, SQRT)) for i, arg in enumerate(args))
 
-        integers = visit(language.inner(expr))
+        integers = visit(language.template.inner(expr))
         return len(symbols) * math.log(len(set(symbols))) + integers
 
     return min(cost(False), cost(True))
@@ -117,7 +108,7 @@ def describe(expr: Expr, objective: Objective, language: Language, sample: int =
     """Of the formula as it stands or simplified, whichever is shorter. The information is of a `sample` of rows."""
     forms = [without_names(expr)]
     try:
-        simple = language.simplified(forms[0])
+        simple = language.template.simplified(forms[0])
     except ArithmeticError:
         simple = forms[0]
     if simple != forms[0]:
@@ -136,7 +127,7 @@ def _as_it_stands(expr: Expr, objective: Objective, language: Language, sample: 
         # A parameter that cannot be told from zero is dropped, unless the formula cannot do without it.
         dropped = map_parameters(expr, lambda i, leaf: constant(0) if i in weak else leaf)
         try:
-            dropped = language.simplified(dropped)
+            dropped = language.template.simplified(dropped)
         except ArithmeticError:
             return Description(length)
         if (shorter := _as_it_stands(dropped, objective, language, sample)).length < length:

@@ -30,17 +30,6 @@ class Domain:
             self.points = np.hstack([columns, between])
         self._centre, self.spread = float(np.median(data.y)), float(np.ptp(data.y) or np.abs(data.y).max() or 1)
 
-    def without_abs(self, expr: Expr) -> Expr:
-        """Drop each abs whose argument keeps its sign."""
-        if not expr.args:
-            return expr
-        args = tuple([self.without_abs(arg) for arg in expr.args])
-        if expr.op is ABS:
-            values = evaluate(args[0], self.points)
-            if values.min() >= 0 or values.max() <= 0:
-                return args[0] if values.min() >= 0 else call(NEG, args[0])
-        return Expr(expr.op, args)
-
     def is_regular(self, expr: Expr) -> bool:
         """Whether the formula is finite, with no wild spike, over the whole range."""
         reach = 10 * self.spread if self.predicts_y else np.inf
@@ -67,6 +56,18 @@ class Domain:
             if not np.isfinite(values).all() or not np.all(np.abs(values[1] - values[0]) < 0.003 * self.spread):
                 return True
         return False
+
+
+def without_abs(expr: Expr, points: np.ndarray) -> Expr:
+    """Drop each abs whose argument keeps its sign on these points."""
+    if not expr.args:
+        return expr
+    args = tuple([without_abs(arg, points) for arg in expr.args])
+    if expr.op is ABS:
+        values = evaluate(args[0], points)
+        if values.min() >= 0 or values.max() <= 0:
+            return args[0] if values.min() >= 0 else call(NEG, args[0])
+    return Expr(expr.op, args)
 
 
 def _guards(node: Expr) -> Iterator[Expr]:

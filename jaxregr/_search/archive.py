@@ -15,7 +15,7 @@ from .._fitting.solution import Status
 from .._noise.objective import Objective
 from .._scoring.criteria import Guide
 from .problem import Problem
-from .skyline import Entries, skyline
+from .skyline import Entries, frontier, skyline
 
 _MOST_BEYOND = 40  # a shortlist's length, that are scored in full
 _SURPRISES = 12  # in one batch: fits that are far behind the front, yet might lead
@@ -30,13 +30,14 @@ class Candidate:
     nodes: int
     n_params: int
     complexity: float
-    complete: bool  # it has the required variables and few enough parameters; others may still lead to one that does
+    complete: bool  # it has the required variables, shapes and few parameters; others may still lead to one that does
     regular: bool  # it has no pole in the data's range
     ranks: bool  # it may be the best
     plain: bool  # it has no function inside another
     rough: float  # a quick estimate of its score
     score: float | None = None  # by the search's guide, on the working rows; worked out when it might lead
     lineage: int = 0  # a slightly better fit of the same formula keeps it, and so is no new parent
+    dimensional: int = 0  # numbers that need units, if the data have any
 
     @property
     def eligible(self) -> bool:
@@ -84,36 +85,38 @@ class Archive:
 
     def appraise(self, expr: Expr, status: int, tree: Tree | None) -> Candidate | None:
         """A fitted formula in its shortest form, with its scores; None if it is undefined or forbidden."""
-        problem, language, working = self.problem, self.problem.language, self.problem.working
-        raw = language.with_inner(expr, problem.domain.without_abs(language.inner(expr)))
+        problem, template, working = self.problem, self.problem.template, self.problem.working
+        raw = problem.without_abs(expr)
         problem.meter.work += self.problem.settings.costs.admission * node_count(raw)
         try:
             forms = [
-                form for form in (language.simplified(raw), raw) if problem.constraints.allow(language.inner(form))
+                form for form in (template.simplified(raw), raw) if problem.constraints.allow(template.inner(form))
             ]
         except ArithmeticError:
             return None
         if not forms:
             return None
-        sizes = [(len(parameters(form)), node_count(language.inner(form))) for form in forms]
+        sizes = [(len(parameters(form)), node_count(template.inner(form))) for form in forms]
         (n_params, size), expr = min(zip(sizes, forms, strict=True), key=lambda pair: pair[0])
-        inner = language.inner(expr)
+        inner, dimensional = template.inner(expr), problem.units.count(expr) if problem.units else 0
         loss = max(float(working.total(evaluate(expr, working.data.columns))), working.floor)
-        if not math.isfinite(loss):
+        if not math.isfinite(loss + dimensional):
             return None
         complexity = problem.complexity(inner, tree) if problem.complexity else size
-        complete = problem.required <= columns_used(inner) and n_params <= problem.param_limit
+        complete = problem.required <= columns_used(expr) and n_params <= problem.param_limit
+        complete = complete and (problem.limits is None or problem.limits.hold(expr))
         regular, plain = problem.domain.is_regular(expr), bool(encode([inner]).plain[0])
         rough = float(working.neg_log_likelihood(loss)) + problem.guide.rough_price(expr, regular, working, loss)
         ranks = complete and problem.guide.ranks(regular)
-        return Candidate(expr, loss, status, tree, size, n_params, complexity, complete, regular, ranks, plain, rough)
+        figures = size, n_params, complexity, complete, regular, ranks, plain, rough
+        return Candidate(expr, loss, status, tree, *figures, dimensional=int(dimensional))
 
     def guesses(self) -> dict[str, Candidate]:
         """As their user wrote them, but for those that no start makes finite. Their lineages are negative."""
         found = {}
         for i, (expr, status) in enumerate(self.problem.fitted_guesses):
             if status != Status.INVALID and (tidy := self.appraise(without_names(expr), status, None)):
-                size = node_count(inner := self.problem.language.inner(expr))
+                size = node_count(inner := self.problem.template.inner(expr))
                 complexity = self.problem.complexity(inner, None) if self.problem.complexity else size
                 text = self.problem.guesses[i]
                 found[text] = replace(tidy, expr=expr, nodes=size, complexity=complexity, lineage=-1 - i)
@@ -126,17 +129,35 @@ class Archive:
     def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
         if (new := self.appraise(expr, status, tree)) is None:
             return
+        if self._keep(new) and (steered := self._within_limits(new)):
+            self._keep(steered)
+
+    def _within_limits(self, new: Candidate) -> Candidate | None:
+        """Fitted again under the shapes and the range that it breaks, if it could then come near the lead."""
+        problem, limits = self.problem, self.problem.limits
+        if limits is None or new.complete or not new.regular:
+            return None
+        lead = min((c.rough for c in self.members if c.ranks), default=math.inf)
+        if (spare := lead + problem.settings.steering_reach - new.rough) < 0:
+            return None
+        expr = limits.steered(new.expr, problem.working, ceiling=problem.working.worse_by(new.loss, spare))
+        return None if expr is None or expr is new.expr else self.appraise(expr, new.status, new.tree)
+
+    def _keep(self, new: Candidate) -> bool:
+        """Whether it is news."""
         key = f"{skeleton(new.expr)} {new.complexity} {new.regular}"
+        key += " outside" * bool(self.problem.limits and not new.complete)
         self.admitted += 1
         new.lineage = self.admitted
         if old := self.by_key.get(key):
             if old.loss <= new.loss * (1 + 1e-9):
-                return
+                return False
             new.lineage = old.lineage if old.loss < 1.01 * new.loss else new.lineage
-        if self._displaces_twins(new):
+        if kept := self._displaces_twins(new):
             self.by_key[key] = new
         if len(self.by_key) > 1.3 * self.trimmed_size:
             self._trim()
+        return kept and new.lineage == self.admitted
 
     def _displaces_twins(self, new: Candidate) -> bool:
         """Equal losses mean one model written in two ways. False if the way already here is no worse."""
@@ -189,7 +210,9 @@ class Archive:
         effort = Effort(problem.settings.noise.refit_iterations, 1e-6)
         found = problem.fitter.fit_best(encode(c.expr for c in self.members), effort)
         for (key, old), values, loss in zip(self.by_key.items(), found.params, found.sse.tolist(), strict=True):
-            if math.isfinite(loss):
+            if math.isfinite(loss) and problem.limits:  # which the new fit may keep or break
+                new.admit(with_values(old.expr, values), old.status, old.tree)
+            elif math.isfinite(loss):
                 new.by_key[key] = with_fit(old, with_values(old.expr, values), loss, working, problem.guide)
         problem.meter.work += problem.settings.costs.admission * sum(c.nodes for c in self.members) / 4
         return new
@@ -203,8 +226,4 @@ def with_fit(old: Candidate, expr: Expr, loss: float, objective: Objective, guid
 
 
 def front_of(candidates: list[Candidate]) -> list[Candidate]:
-    found: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda c: (c.complexity, c.loss)):
-        if not found or candidate.loss < found[-1].loss:
-            found.append(candidate)
-    return found
+    return frontier(candidates, lambda c: (c.complexity, c.loss))

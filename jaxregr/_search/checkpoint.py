@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.expression import Expr, custom_operators, evaluate, parameter
+from .._core.expression import Expr, custom_operators, evaluate, with_values
 from .._core.operators import BUILT_IN
 from .._core.trees import Tree
 from .._io.documents import Record, read_document, unstrict, write_document
@@ -31,7 +31,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike, request: Request, driver: Driver, writes: bool) -> None:
         """Resumes the driver, if there is a file already."""
         self._path, self._driver, self._writes, self._warned = path, driver, writes, False
-        self._identity, self._behaviour = fingerprint(driver.problem, request), behaviour(driver.problem)
+        self._identity, self._behaviour = fingerprint(driver.problem, request), behaviour(driver.problem, request)
         self._due = time.monotonic() + _LEAST_INTERVAL
         if not Path(path).exists():
             self.save(refusing=(FileNotFoundError, PermissionError))  # a path that can never be written fails now
@@ -94,10 +94,15 @@ def _of_candidate(candidate: Candidate) -> Record:
 class _Reader:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._primitives = problem, {primitive.name: primitive for primitive in problem.primitives}
-        self._custom = {op.name: op for op in custom_operators(problem.with_outer(parameter()))}
+        self._custom = {op.name: op for op in custom_operators(problem.template.frame)}
 
     def expr(self, name: str, args: list[Any], value: float, label: str, custom: bool | None = None) -> Expr:
         is_custom = name not in BUILT_IN if custom is None else custom
+        if is_custom and name == "outer" and name not in self._custom.keys() | self._primitives.keys():
+            # Formats 1 and 2 held an outer function as one operator, of the model and then its own weights.
+            inner, *weights = (self.expr(*arg) for arg in args)
+            frame = with_values(self._problem.template.frame, [weight.value for weight in weights])
+            return self._problem.template.filled([inner], frame)
         op = (self._custom.get(name) or self._primitives[name].opaque) if is_custom else BUILT_IN[name]
         return Expr(op, tuple(self.expr(*arg) for arg in args), value, label)
 
@@ -108,7 +113,7 @@ class _Reader:
 
     def model(self, saved: Record) -> tuple[Expr, Tree | None]:
         expr, tree, problem = self.expr(*saved["expr"]), saved["tree"] and self.tree(*saved["tree"]), self._problem
-        if problem.complexity and problem.complexity(problem.language.inner(expr), tree) != saved["complexity"]:
+        if problem.complexity and problem.complexity(problem.template.inner(expr), tree) != saved["complexity"]:
             raise _ForeignError("the complexity now computes something else")
         return expr, tree
 
@@ -142,4 +147,4 @@ def _restore_format_1(document: Record, driver: Driver) -> None:
         {"finished": swept, "coverage": document["coverage"], "subtrees": document.get("subtrees", [])}
     )
     driver.steps, problem.meter.work = steps, document["work"]
-    driver.spent |= {name: work for name, work in document["spent"].items() if name != "terms"}
+    driver.spent |= {name: work for name, work in document["spent"].items() if name != "terms" and name in driver.spent}

@@ -9,7 +9,9 @@ from .._core.data import Dataset
 from .._core.expression import Expr, nodes
 from .._core.operators import COS, FUNCTIONS, SIN, Operator
 from .._core.primitives import Primitive
+from .._core.units import Units
 from .._core.vocabulary import Vocabulary
+from .curve_limits import CurveLimits
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Constraints:
     forbidden: tuple[tuple[Operator, Operator], ...] = ()  # outer, inner
     max_params: int | None = None
     vocabulary: Vocabulary = field(default=Vocabulary(), repr=False)
+    units: Units | None = field(default=None, repr=False)
+    curve: CurveLimits | None = field(default=None, repr=False)
 
     @classmethod
     def of(

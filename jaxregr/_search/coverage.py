@@ -43,7 +43,8 @@ class Coverage:
         size.distinct, size.fitted, size.complete = size.distinct + len(fitted), size.fitted + int(fitted.sum()), last
         size.failed = size.distinct - size.fitted
 
-    def of_some_columns(self) -> "Coverage":
+    def of_a_part(self) -> "Coverage":
+        """For a sweep of only some columns, one slot or one group, which is complete at no size."""
         return replace(self, sizes=[replace(size, complete=False) for size in self.sizes])
 
     def __len__(self) -> int:

@@ -11,6 +11,7 @@ from .._core.expression import evaluate, parameter
 from .._core.printer import to_text
 from .._core.programs import encode
 from .._fitting.engine import Effort
+from .._generation.enumeration import extrapolated
 from .._io.documents import Record, unstrict
 from .._io.scores import AddScores
 from .archive import Archive, Candidate
@@ -29,8 +30,10 @@ from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
 from .reweighting import Reweighting, shows_noise, without_isolated_rows
 from .settings import WORK_PER_UNIT
+from .views import View, views_of
 
-_OTHER_PROPOSERS: dict[str, Callable[[Problem], Proposer]] = {
+_PROPOSERS: dict[str, Callable[[View], Proposer]] = {
+    "sweep": Sweep,
     "textbook": Textbook,
     "growth": Growth,
     "corrections": Corrections,
@@ -46,14 +49,20 @@ class Driver:
         self._hosts, self._scores, self.steps = hosts, scores, 0
         self.archive = Archive(without_isolated_rows(problem) if problem.settings.revises_noise else problem)
         self.looks, self.reweighting, self.patience = Looks(), Reweighting(), Patience()
-        self.spent = dict.fromkeys(problem.settings.shares, 0.0)
+        self._width = len(problem.variables)  # columns that are taken in later leave the shares as they are
+        self.spent: dict[str, float] = {}
         self._begin_proposers()
 
     def _begin_proposers(self) -> None:
-        problem = self.problem
-        self.sweep, self.tidying = Sweep(problem, self._scores), Tidying(problem)
+        settings, views = self.problem.settings, views_of(self.problem)
+        self.sweep, self.tidying = Sweep(views[0], self._scores), Tidying(views[0])
         self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
-        self.proposers |= {name: kind(problem) for name, kind in _OTHER_PROPOSERS.items() if name in self.spent}
+        self._shares = {"tidying": settings.tidying.share}
+        for i, view in enumerate(views):
+            for kind, share in settings.shares(len(view.slot.arguments) or self._width).items():
+                name = f"{kind} {i}" if i else kind
+                self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)
+        self.spent = {name: self.spent.get(name, 0.0) for name in self._shares}
 
     def begin_again(self, problem: Problem) -> None:
         self.archive = Archive(problem)
@@ -83,11 +92,15 @@ class Driver:
     def restore(self, state: Record) -> None:
         self.begin_again(self.problem.with_evidence(state["evidence"]))
         self.steps, self.archive.admitted, self.archive.trimmed_size = state["counters"]
-        self.problem.meter.work, self.spent = state["work"], state["spent"]
+        self.problem.meter.work = state["work"]
+        self.spent = {name: state["spent"].get(name, 0.0) for name in self._shares}
         self.looks, self.reweighting = Looks(**unstrict(state["looks"])), Reweighting(**unstrict(state["reweighting"]))
         self.patience = Patience(**unstrict(state["patience"]))
-        for name, proposer in self.proposers.items():
-            proposer.restore(state["proposers"][name])
+        self._restore_proposers(state["proposers"])
+
+    def _restore_proposers(self, states: Record) -> None:
+        for name in self.proposers.keys() & states.keys():
+            self.proposers[name].restore(states[name])
 
     def run(
         self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]], least: float
@@ -105,7 +118,8 @@ class Driver:
                 if self.work >= max(least, self.patience.enough):
                     return "explained"
                 if self.steps == 0:
-                    self._race(propose(problem, simplest, n_starts=16, depth=10))
+                    starts = 64 if problem.template.has_unknowns else 16
+                    self._race(propose(problem, simplest, n_starts=starts, depth=10))
                     self.archive.admit_guesses()
                 elif ahead and (race := next(ahead, None)):
                     race.finish(self.archive)
@@ -132,12 +146,14 @@ class Driver:
     def _step(self) -> str | None:
         problem, settings = self.problem, self.problem.settings
         if not self.archive.by_key:
-            raise ValueError("no formula is finite on every row: check y against the loss and the outer function")
+            raise ValueError(
+                "no formula is finite on every row: check y against the loss and the template or outer function"
+            )
         ending = self._reason_to_stop() if settings.stops_early else None
         if settings.revises_noise and self.looks.is_due(self.archive, self.work, bool(ending)):
             self._adopt(*self._revised(bool(ending)))
             return None
-        order = ["tidying"] if ending else sorted(self.spent, key=lambda name: self.spent[name] / settings.shares[name])
+        order = ["tidying"] if ending else sorted(self.spent, key=lambda name: self.spent[name] / self._shares[name])
         # A new leader is often one rounding away from the law.
         affordable = self.spent["tidying"] < settings.tidying.head_work + settings.tidying.head_share * self.work
         if affordable and not self.tidying.has_used(self.archive.leader):
@@ -184,8 +200,8 @@ class Driver:
         self.sweep.coverage.beyond = beyond
         if restart:
             self.spent = dict.fromkeys(self.spent, 0.0)
-        for name, proposer in () if restart else self.proposers.items():
-            proposer.restore(states[name])
+        else:
+            self._restore_proposers(states)
 
     def _reason_to_stop(self) -> str | None:
         working, swept, best = self.problem.working, self.sweep.coverage.complete_size, self.archive.leader
@@ -205,9 +221,14 @@ class Driver:
         barely = working.total(evaluate(exact.expr, working.data.columns)) > 1e-5 * working.floor
         return 30 * (exact.nodes - 5) * max(1, exact.nodes / 20) ** 3 * (12 if barely and exact.nodes > 18 else 1)
 
-    def best_so_far(self) -> str:
+    def status(self, seconds: float) -> tuple[float, str]:
         # Only what is already known is used, since showing progress must not count as work.
         best = min(
             (c for c in self.archive.members if c.ranks), key=lambda c: (c.score is None, c.estimate), default=None
         )
-        return to_text(self.problem.language.inner(best.expr), 4) if best else ""
+        coverage, largest = self.sweep.coverage, self.problem.max_size
+        tried = sum(record.distinct for record in coverage.sizes)
+        known = [record.distinct for record in coverage.sizes if record.complete]
+        share = tried / sum(extrapolated(known, largest)) if largest and len(known) > 4 else 0
+        rate = (tried + coverage.beyond) / seconds
+        return share, f"size {len(coverage)}, {rate:,.0f} models/s, best {to_text(best.expr, 4) if best else ''}"

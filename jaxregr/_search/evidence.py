@@ -8,7 +8,7 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.derivatives import jacobian
 from .._core.expression import evaluate
-from .._scoring.criteria import Score
+from .._noise.true_x import seen_by
 from .archive import Archive
 from .averaging import Residuals
 from .columns import ColumnScreen, rows_for_screening
@@ -50,7 +50,7 @@ def first_columns(table: Dataset, required: frozenset[int], settings: EvidenceSe
 @np.errstate(all="ignore")
 def with_more_columns(archive: Archive) -> Problem:
     problem, leader, settings = archive.problem, archive.leader, archive.problem.settings.evidence
-    if problem.columns is None or leader.loss <= problem.working.floor:
+    if not problem.screens_columns or leader.loss <= problem.working.floor:
         return problem
     rows = rows_for_screening(problem.table)
     own = rows.with_columns(problem.columns)
@@ -86,11 +86,11 @@ def with_all_rows(archive: Archive) -> Problem:
     problem, leader = archive.problem, archive.leader
     if len(problem.data) < 2 * WORKING_ROWS or problem.noise.is_users or leader.loss <= problem.working.floor:
         return problem
-    data, formulas, judge = problem.data, contenders(archive), Score(problem.language, problem.domain)
+    data, formulas, judge = problem.data, contenders(archive), problem.score
     noise = explanation(problem, formulas, data).noise
     # A leader may have fitted the last averages and not the rows, and its errors must not go into the next ones.
-    expr = min(formulas, key=lambda expr: sum(judge.parts(expr, data, noise).values()))
-    prediction = evaluate(expr, data.columns)
+    expr = min(formulas, key=lambda expr: sum(judge.parts(expr, seen_by(expr, data)[0], noise).values()))
+    data, prediction = seen_by(expr, data)
     if not math.isfinite(noise.misfit(data, prediction)):
         return problem
     residuals = Residuals(expr, data.with_noise(noise.secant_sigma(data, prediction), known=False))

@@ -13,7 +13,8 @@ from .._core.devices import float64_on_cpu
 from .._core.expression import Expr, call, evaluate, nodes, parameter, parameters, variable
 from .._core.normal_form import skeleton
 from .._core.operators import SPECIAL
-from .._core.primitives import NAMED, Primitive
+from .._core.primitives import NAMED, Primitive, function_of_one, resolve_primitive
+from .._core.printer import to_text
 from .._core.trees import Tree
 from .._fitting.first_order import FIRST_ORDER_ITERATIONS, Optimizer
 from .._fitting.user_loss import LossFunction
@@ -28,17 +29,27 @@ class Request(NamedTuple):
 
     loss: str | LossFunction
     complexity: str | Callable[[Tree], float]
+    outer: str | Primitive | None = None
 
 
 def _digest(problem: Problem, primitives: list[Any], functions: list[Any], outer: str | None) -> str:
     data, digest = problem.table, hashlib.sha256()
-    extras = [array for array in (data.sigma, data.trials) if array is not None]
+    extras = [array for array in (data.sigma, data.trials, data.sigma_x) if array is not None]
     for array in (data.columns, data.y, *extras):
         digest.update(np.ascontiguousarray(array).data)
     settings = [data.names, primitives, functions, outer, problem.constraints, problem.max_size, problem.seed]
-    known = [*sorted(problem.constraints.vocabulary.banned), *problem.guesses]
+    known = [*sorted(problem.constraints.vocabulary.banned), *problem.guesses, *_knowledge(problem)]
     digest.update(repr(settings + known).encode())
     return digest.hexdigest()
+
+
+def _knowledge(problem: Problem) -> Iterator[object]:
+    constraints = problem.constraints
+    if problem.template.names_columns:
+        yield to_text(problem.template.frame, names=True)
+    if constraints.units:
+        yield np.vstack([constraints.units.columns, constraints.units.y]).round(9).tolist()
+    yield from filter(None, [constraints.curve, problem.table.scatter])
 
 
 def fingerprint(problem: Problem, request: Request) -> str:
@@ -53,15 +64,15 @@ def fingerprint(problem: Problem, request: Request) -> str:
         str(problem.data.relative),
     ]
     names = [option if isinstance(option, str) else None for option in options]
-    return _digest(problem, primitives, names, "outer" if problem.outer else None)
+    return _digest(problem, primitives, names, "outer" if request.outer else None)
 
 
-def behaviour(problem: Problem) -> np.ndarray:
+def behaviour(problem: Problem, request: Request) -> np.ndarray:
     """The values of users' functions at fixed points. Unlike their code or traces, these outlast an upgrade."""
 
     def probes() -> Iterator[np.ndarray]:
         templates = [p.template for p in problem.primitives if p is not NAMED.get(p.name)]
-        for template in [*templates, *([problem.outer.template] if problem.outer else [])]:
+        for template in [*templates, *([function_of_one(request.outer)] if request.outer else [])]:
             order = np.argsort([leaf.name for leaf in parameters(template)]).argsort()
             points = _points(2 + len(order))
             yield evaluate(template, points[:2], points[2:][order])
@@ -127,6 +138,7 @@ def fingerprint_of_format_1(problem: Problem, request: Request) -> str:
     known = (loss, *_LOSSES_OF_FORMAT_1.get(loss, ())) if isinstance(loss, str) else name(loss)
     primitives = [(primitive.name, skeleton(written(primitive)), primitive.cost) for primitive in problem.primitives]
     outer = None
-    if problem.outer:
-        outer = skeleton(written(problem.outer.origin) if problem.outer.origin else problem.outer.template)
+    if request.outer:
+        own = isinstance(request.outer, Primitive)
+        outer = skeleton(written(resolve_primitive(request.outer)) if own else function_of_one(request.outer))
     return _digest(problem, primitives, [known, *map(name, [request.complexity, *problem.optimizers])], outer)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from .._core.primitives import PARAMETRIC
+from .._core.template import Template
 from .._fitting.engine import Meter
 from .._fitting.first_order import GAUSS_NEWTON
 from .._scoring.criteria import SCORE
@@ -19,14 +20,14 @@ def with_noise_from_a_pilot(problem: Problem, time_left: Callable[[], float]) ->
     plain = replace(
         problem,
         primitives=PARAMETRIC,
-        outer=None,
+        template=Template(),
         complexity=None,
         criterion=SCORE,
         constraints=Constraints(),
         guesses=(),
         optimizers=[GAUSS_NEWTON],
         max_size=None,
-        settings=budgeted(len(problem.variables), has_outer=False),
+        settings=budgeted(),
         meter=Meter(),
     )
     pilot = Driver(plain, Hosts())

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, call, constant, substitute, variable
-from .._core.operators import SUB
-from .._core.parser import parse
+from .._core.expression import Expr, evaluate, parameter, parameters, substitute, variable
 from .._core.primitives import Primitive
+from .._core.template import Template
 from .._core.trees import Complexity
+from .._core.units import Units
 from .._fitting.engine import Fitter, Meter, spread_order
 from .._fitting.first_order import Optimizer
 from .._generation.equivalence import kind_of
@@ -20,11 +20,11 @@ from .._noise.base import Gaussian, Noise
 from .._noise.objective import Objective
 from .._scoring.criteria import LENGTH, SCORE, DescriptionLength, Guide, Score
 from .._scoring.description import Language
-from .._scoring.domain import Domain
+from .._scoring.domain import Domain, without_abs
 from .averaging import as_averages
 from .constraints import Constraints
-from .guesses import Guess, fitted_guess
-from .outer import Outer
+from .curve_limits import Enforcer
+from .guesses import Guess, fitted_guess, guessed
 from .settings import WORKING_ROWS, Settings
 
 
@@ -34,7 +34,7 @@ class Problem:
     noise: Noise  # as first known
     infers_noise: bool
     primitives: tuple[Primitive, ...]
-    outer: Outer | None
+    template: Template  # over the columns in use
     complexity: Complexity | None  # None for the node count
     criterion: str
     constraints: Constraints
@@ -54,6 +54,10 @@ class Problem:
     def data(self) -> Dataset:
         return self.table.with_columns(self.columns)
 
+    @property
+    def screens_columns(self) -> bool:
+        return self.columns is not None and not self.template.names_columns
+
     @cached_property
     def required(self) -> set[int]:
         return {self.columns.index(i) if self.columns else i for i in self.constraints.required}
@@ -62,7 +66,7 @@ class Problem:
     def language(self) -> Language:
         names = {kind_of(primitive.template) or primitive.name for primitive in self.primitives}
         shorthands = names & {"inv", "square", "sqrt"} | ({"sqrt"} if self.settings.any_formula else set())
-        return Language(frozenset(shorthands), bool(self.outer))
+        return Language(frozenset(shorthands), self.template)
 
     @cached_property
     def sample_rows(self) -> np.ndarray:
@@ -81,7 +85,31 @@ class Problem:
     @cached_property
     def guide(self) -> Guide:
         by_score = self.criterion == SCORE or (self.criterion != LENGTH and self.max_size is None)
-        return (Score if by_score else DescriptionLength)(self.language, self.domain)
+        return self.score if by_score else DescriptionLength(self.language, self.domain)
+
+    @cached_property
+    def score(self) -> Score:
+        return Score(self.language, self.domain, self.units)
+
+    @cached_property
+    def units(self) -> Units | None:
+        return self.constraints.units and self.constraints.units.with_columns(self.columns)
+
+    @cached_property
+    def limits(self) -> Enforcer | None:
+        return self.constraints.curve and Enforcer(self.constraints.curve, self.data, self.meter, self.settings.costs)
+
+    def without_abs(self, expr: Expr) -> Expr:
+        """Drop each abs in its fillings whose argument keeps its sign across the data's range."""
+        slots, points = self.template.slots, self.domain.points
+        return self.template.filled((without_abs(slot.filling(expr), slot.values(points)) for slot in slots), expr)
+
+    def may_allow(self, expr: Expr) -> bool:
+        """Before fitting."""
+        vocabulary = self.constraints.vocabulary
+        if vocabulary.is_limited and not vocabulary.may_allow(self.template.inner(expr)):
+            return False
+        return self.units is None or self.units.allow(expr)
 
     @property
     def reweights(self) -> bool:
@@ -114,13 +142,23 @@ class Problem:
 
     def fitter_for(self, objective: Objective) -> Fitter:
         data = objective.data
-        amplitude = self.outer.argument_size(data.y) if self.outer else None
-        return Fitter(data.columns, data.y, objective.weights, objective.loss, amplitude, self.meter)
+        return Fitter(data.columns, data.y, objective.weights, objective.loss, self.amplitude, self.meter)
+
+    @cached_property
+    def amplitude(self) -> float | None:
+        """How large a template's fillings must be for the whole to be like y, if its own parameters are one."""
+        if self.template.is_plain:
+            return None
+        frame = self.template.filled([parameter(name="size")] * len(self.template.slots))
+        grid = np.outer([1, -1], 10.0 ** np.linspace(-30, 30, 601)).ravel()
+        sizes = [grid if leaf.name.startswith("size#") else 1 + 0 * grid for leaf in parameters(frame)]
+        values = evaluate(frame, np.median(self.sample.columns, axis=1, keepdims=True), sizes)
+        return float(abs(grid[np.argmin(np.nan_to_num(np.abs(values - np.median(self.sample.y)), nan=np.inf))]))
 
     @cached_property
     def fitted_guesses(self) -> list[Guess]:
         return [
-            fitted_guess(self.with_outer(parse(text, self.data.names)), self.working, self.optimizers, self.seed)
+            fitted_guess(guessed(text, self.template, self.data.names), self.working, self.optimizers, self.seed)
             for text in self.guesses
         ]
 
@@ -131,18 +169,6 @@ class Problem:
     @cached_property
     def variables(self) -> list[Expr]:
         return [variable(i, name) for i, name in enumerate(self.data.names)]
-
-    @cached_property
-    def centred_variables(self) -> list[Expr]:
-        """A variable far from zero, such as a year or a timestamp, is measured from a round number near its data."""
-
-        def centred(leaf: Expr, column: np.ndarray) -> Expr:
-            if not 0 < 10 * (span := np.ptp(column)) < np.abs(column).min():
-                return leaf
-            unit = 10 ** np.floor(np.log10(span))
-            return call(SUB, leaf, constant(np.ceil(column.min() / unit - 1) * unit))
-
-        return list(map(centred, self.variables, self.data.columns))
 
     @property
     def param_limit(self) -> int:
@@ -171,6 +197,3 @@ class Problem:
     def in_table(self, expr: Expr) -> Expr:
         """With its variables numbered as the table's columns are."""
         return substitute(expr, list(map(variable, self.columns, self.data.names))) if self.columns else expr
-
-    def with_outer(self, inner: Expr) -> Expr:
-        return self.outer.around(inner) if self.outer else inner

@@ -39,6 +39,7 @@ class Proposal(NamedTuple):
     depth: int = 2  # how far behind the archive's front a fit may be and still join it
     ceiling: np.ndarray | float = np.inf  # for each program, the loss above which it is not wanted
     report: Callable[["Standing"], None] | None = None  # told the outcome
+    inner: Programs | None = None  # the same without their template, whose nodes do not count
 
 
 def propose(problem: Problem, expressions: Sequence[Expr], tree: Tree | None = None, **options: Any) -> Proposal | None:
@@ -47,9 +48,12 @@ def propose(problem: Problem, expressions: Sequence[Expr], tree: Tree | None = N
         return None
     programs = encode(expressions)
     problem.meter.work += problem.settings.costs.encoding * programs.nodes.sum()
-    return Proposal(
-        programs, lambda i, values: with_values(expressions[i], values), lambda i: tree, problem.fitter, **options
-    )
+    inner = None if problem.template.is_plain else encode(map(problem.template.inner, expressions))
+
+    def write(i: int, values: np.ndarray) -> Expr:
+        return with_values(expressions[i], values)
+
+    return Proposal(programs, write, lambda i: tree, problem.fitter, inner=inner, **options)
 
 
 def optimise(
@@ -85,8 +89,9 @@ class Race:
     def __init__(self, problem: Problem, proposal: Proposal, seed: int) -> None:
         self.problem, self.proposal, programs = problem, proposal, proposal.programs
         self._settings = problem.settings.race
-        self._sizes = programs.nodes - (problem.outer is not None)
-        self._plain = programs.plain if problem.settings.any_formula else np.zeros(programs.size, bool)
+        written = proposal.inner or programs
+        self._sizes = written.nodes
+        self._plain = written.plain if problem.settings.any_formula else np.zeros(programs.size, bool)
         self._seeds = (problem.seed * 1_000_003 + seed) % 2**30 * 2**20 + np.arange(programs.size)
         # Tidying removes a few parameters, so candidates may have that many more than are allowed.
         affordable = programs.n_params <= problem.param_limit + 2
@@ -196,7 +201,7 @@ class Race:
                 entries._replace(size=np.maximum(entries.size - 2, 1), loss=entries.loss / slack)
             )
         if problem.complexity is not None:
-            formulas = (problem.language.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
+            formulas = (problem.template.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
             measures = np.array(
                 [problem.complexity(expr, proposal.tree(i)) for expr, i in zip(formulas, chosen, strict=True)]
             )

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.checks import require_count
 from .._core.expression import columns_used
 from .._io.documents import Record, write_document
-from .._models import plots, records
+from .._models import plots, records, reports
 from .._models.model import Model
 from .._models.tables import Table, short_formula
 from .._noise.objective import Objective
@@ -40,6 +40,7 @@ class SearchResult:
     budget: int  # the work that was done: `search(..., budget=result.budget)` repeats this run
     criterion: str = LENGTH
     guesses: Sequence[Model] = ()  # the user's, in order
+    notes: Sequence[str] = ()  # on what the user told the search
 
     @property
     def best(self) -> Model:
@@ -78,9 +79,10 @@ class SearchResult:
         """What a reader should know before trusting the best model."""
         size = self.coverage.complete_size
         ending = f"Exhaustive up to size {size}. " * bool(size) + f"The search ended because {_ENDINGS[self.stopped]}."
+        known = [*self.notes, *reports.facts(self.best)]
         if self.criterion != SCORE:
-            return [*[f"Noise: {self.best.noise}."] * (not self.best._noise.is_least_squares), ending]
-        remarks, weights = [f"Noise: {self.best.noise}."], self.weights
+            return [*known, *[f"Noise: {self.best.noise}."] * (not self.best._noise.is_least_squares), ending]
+        remarks, weights = [*known, f"Noise: {self.best.noise}."], self.weights
         if ties := [i for i, weight in enumerate(weights) if i and weight >= _NEAR_TIE]:
             remarks.append("Near ties, with their shares of the evidence:")
             remarks += [f"{weights[i]:5.0%}  {short_formula(self.ranked[i])}" for i in (0, *ties)]
@@ -147,6 +149,7 @@ class SearchResult:
             "stopped": self.stopped,
             "budget": self.budget,
             "criterion": self.criterion,
-            "data": records.of_data(self.best._data),
+            "notes": list(self.notes),
+            "data": records.of_data(self.best._saved().data),
         }
         write_document(path, "result", body)

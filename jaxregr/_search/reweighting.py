@@ -16,8 +16,8 @@ from .._noise import inference
 from .._noise.base import Noise
 from .._noise.discrete import Discrete
 from .._noise.objective import Objective
+from .._noise.true_x import seen_by
 from .._regression.with_noise import fit_with_noise, polished
-from .._scoring.criteria import Score
 from .archive import Archive
 from .problem import Problem
 from .settings import WORKING_ROWS
@@ -38,20 +38,20 @@ def refitted(expr: Expr, data: Dataset, noise: Noise, rounds: int, tolerance: fl
 
 def best_explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> Explained | None:
     """The formula and noise that together have the least score. None if y could arise from none of them."""
-    judge, found = Score(problem.language, problem.domain), []
+    judge, found = problem.score, []
     for expr in formulas:
-        prediction = evaluate(expr, data.columns)
-        noise = inference.inferred(data, prediction).noise if problem.infers_noise else problem.noise
-        if not inference.simplest_form(noise, data, prediction).is_least_squares or problem.screening_sigma is not None:
+        seen, prediction = seen_by(expr, data)
+        noise = inference.inferred(seen, prediction).noise if problem.infers_noise else problem.noise
+        if not inference.simplest_form(noise, seen, prediction).is_least_squares or problem.screening_sigma is not None:
             expr, noise = refitted(expr, data, noise, rounds=2, tolerance=1e-2)
-            prediction = evaluate(expr, data.columns)
+            seen, prediction = seen_by(expr, data)
         price = inference.price(noise, data) if problem.infers_noise else 0
-        if math.isfinite(misfit := noise.misfit(data, prediction)):
-            found.append((misfit + price + sum(judge.prices(expr, data, noise).values()), Explained(expr, noise)))
+        if math.isfinite(misfit := noise.misfit(seen, prediction)):
+            found.append((misfit + price + sum(judge.prices(expr, seen, noise).values()), Explained(expr, noise)))
     if not found:
         return None
     expr, noise = min(found, key=lambda pair: pair[0])[1]
-    return Explained(expr, inference.simplest_form(noise, data, evaluate(expr, data.columns)))
+    return Explained(expr, inference.simplest_form(noise, *seen_by(expr, data)))
 
 
 def explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> Explained:
@@ -59,15 +59,13 @@ def explanation(problem: Problem, formulas: list[Expr], data: Dataset) -> Explai
     sample = data.sample(inference.INFERENCE_ROWS)
     found = (problem.reweights and best_explanation(problem, formulas, sample)) or Explained(formulas[0], problem.noise)
     if problem.infers_noise and sample is not data:
-        return found._replace(
-            noise=inference.with_rare_wild_rows(found.noise, data, evaluate(found.expr, data.columns))
-        )
+        return found._replace(noise=inference.with_rare_wild_rows(found.noise, *seen_by(found.expr, data)))
     return found
 
 
 def stand_in(reference: Explained, data: Dataset) -> Objective:
     """Least squares with the weights that the noise gives the rows about this formula."""
-    prediction = evaluate(reference.expr, data.columns)
+    data, prediction = seen_by(reference.expr, data)
     noise = reference.noise.refitted(data, prediction, 1e-2)
     if not math.isfinite(noise.misfit(data, prediction)):
         sigma = noise.screening_sigma(data)
@@ -94,15 +92,15 @@ def contenders(archive: Archive) -> list[Expr]:
 
 def _without_spikes(expr: Expr, problem: Problem) -> Expr:
     """With the pieces cut out that do nothing for the typical row."""
-    data, language = problem.working.data, problem.language
+    data = problem.working.data
 
     def typical(form: Expr) -> float:
         return float(np.nan_to_num(np.quantile(np.abs(data.residuals(evaluate(form, data.columns))), 0.75), nan=np.inf))
 
     allowed = 1.1 * typical(expr)
     while True:
-        inner = language.inner(expr)
-        cuts = (language.with_inner(expr, rebuild(arg)) for node, _, rebuild in sites(inner) for arg in node.args)
+        spots = ((slot, site) for slot in problem.template.slots for site in sites(slot.filling(expr)))
+        cuts = (slot.filled(expr, rebuild(arg)) for slot, (node, _, rebuild) in spots for arg in node.args)
         if not (harmless := [cut for cut in cuts if typical(cut) <= allowed]):
             return expr
         expr = min(harmless, key=node_count)
@@ -123,7 +121,7 @@ class Reweighting:
         problem.meter.work += problem.settings.costs.inference * len(chosen)
         if (found := best_explanation(problem, chosen, data)) is None:
             return problem, False
-        prediction = evaluate(found.expr, data.columns)
+        data, prediction = seen_by(found.expr, data)
         sigma, known = found.noise.screening_sigma(data, prediction), found.noise.is_known(data)
         if (kept := np.isfinite(sigma)).mean() < 0.5 or not np.all(sigma > 0):
             return problem, False

@@ -6,30 +6,37 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_between, require_count
 from .._core.data import Dataset, Inputs, prepare
-from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, resolve_primitives
+from .._core.expression import columns_used
+from .._core.groups import split_text
+from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, function_of_one, resolve_primitives
+from .._core.template import Template
 from .._core.trees import Tree, resolve_complexity
+from .._core.units import Units
 from .._fitting.first_order import Optimizer, resolve_optimizers
 from .._fitting.user_loss import LossFunction
 from .._generation.enumeration import require_practical
 from .._generation.forest import ARGUMENT
 from .._io.scores import score_file
 from .._noise.choice import AUTO, loss_or_default, noise_named
+from .._noise.true_x import calibrated
 from .._scoring.criteria import CRITERIA, LENGTH, SCORE
 from .._scoring.shape import bounds_of
 from .checkpoint import Checkpoint
 from .constraints import Constraints
+from .curve_limits import CurveLimits
 from .driver import Driver
 from .evidence import first_columns
 from .finals import seconds_for_finals
+from .groups.rounds import Allowance, GroupSearch
 from .guesses import checked_guesses, columns_in
 from .identity import Request, fingerprint
-from .outer import Outer
 from .pilot import with_noise_from_a_pilot
 from .pipeline import Hosts
 from .problem import Problem
@@ -54,6 +61,8 @@ def search(
     sigma: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     trials: ArrayLike | None = None,
+    sigma_x: Any = None,
+    scatter: bool = False,
     loss: str | LossFunction | None = None,
     optimizer: Optimizer = "gauss-newton",
     criterion: str | None = None,
@@ -61,6 +70,12 @@ def search(
     require: Sequence[str] = (),
     forbid: Sequence[str | tuple[str, str]] = (),
     guesses: Sequence[str] = (),
+    groups: Any = None,
+    template: str | None = None,
+    x_units: Any = None,
+    y_units: Any = None,
+    shape: Any = None,
+    y_range: tuple[float | None, float | None] | None = None,
     max_params: int | None = None,
     budget: int | None = None,
     checkpoint: str | os.PathLike | None = None,
@@ -83,7 +98,10 @@ def search(
     '3*x**2 + 1'
     """
     began = time.monotonic()
-    given = prepare(X, y, sigma, dropna, weights=weights, trials=trials)
+    X, labels = split_text(X, groups)
+    given = prepare(
+        X, y, sigma, dropna, weights=weights, trials=trials, groups=labels, sigma_x=sigma_x, scatter=scatter
+    )
     loss = AUTO if loss is None and not max_size else loss_or_default(loss, given)
     criterion = (LENGTH if max_size else SCORE) if criterion is None else criterion
     chosen, n_variables = resolve_primitives(primitives), len(given.columns)
@@ -97,20 +115,35 @@ def search(
         raise ValueError("scores and distributed are for exhaustive searches: give max_size")
     if scores is not None and checkpoint is not None:
         raise ValueError("scores cannot be resumed from a checkpoint: give one or the other")
+    if labels and (max_size or checkpoint is not None or criterion != SCORE):
+        origin = f"the text in {', '.join(map(repr, labels.keys))} is taken as groups, unless groups=False; " * (
+            groups is None
+        )
+        raise ValueError(f"{origin}a search with groups takes no max_size, checkpoint or other criterion")
     seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)
     allowance = math.inf if max_size or time_limit else DEFAULT_BUDGET
     allowance = allowance if budget is None else require_count(budget, "budget", 0)
     least_work = LEAST_WORK_PER_SECOND * (time_limit or 0) if budget is None else allowance
-    whole, unit = (given, 1.0) if outer or callable(loss) else _at_a_usual_size(given)
+    in_own_units = outer or template or y_range or labels or callable(loss)
+    whole, unit = (calibrated(given), 1.0) if in_own_units else _at_a_usual_size(calibrated(given))
     data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
     only = None if max_size or set(PARAMETRIC) <= set(chosen) else chosen
-    constraints = Constraints.of(data, require, forbid, max_params, only)
+    constraints = replace(
+        Constraints.of(data, require, forbid, max_params, only),
+        units=Units.of(x_units, y_units, data.variables),
+        curve=CurveLimits.of(shape, y_range, data),
+    )
     proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
-    proportions &= constraints.allow(as_proportion(ARGUMENT))
-    guesses = checked_guesses(guesses, data, constraints)
-    wanted = constraints.required | columns_in(guesses, data)
-    columns = None if max_size else first_columns(data, wanted, EvidenceSettings())
-    in_use = len(columns or data.columns)
+    proportions &= constraints.allow(as_proportion(ARGUMENT)) and not (outer or template)
+    frame = _checked_template(template, outer, data, constraints, max_size)
+    guesses = checked_guesses(guesses, data, frame, constraints)
+    wanted = constraints.required | columns_in(guesses, frame, data)
+    wanted |= {data.names.index(name) for name, _ in (constraints.curve.shapes if constraints.curve else ())}
+    if template is not None:
+        columns: tuple[int, ...] | None = tuple(sorted(columns_used(frame.frame)))
+        frame = Template.parsed(template, data.with_columns(columns).names)
+    else:
+        columns = None if max_size else first_columns(data, wanted, EvidenceSettings())
     problem = Problem(
         table=data,
         columns=columns,
@@ -118,18 +151,23 @@ def search(
         infers_noise=loss == AUTO,
         primitives=constraints.usable(chosen),
         guesses=guesses,
-        outer=None if outer is None else Outer.of(outer),
+        template=frame,
         complexity=None if complexity == "nodes" else resolve_complexity(complexity),
         criterion=criterion,
         constraints=constraints,
         optimizers=resolve_optimizers(optimizer),
         max_size=max_size,
         seed=require_count(seed, "seed", 0),
-        settings=exhaustive(chosen) if max_size else budgeted(in_use, outer is not None, proportions),
+        settings=exhaustive(chosen) if max_size else budgeted(proportions),
     )
-    if max_size and loss in (AUTO, "student"):
+    notes = list(filter(None, [constraints.units and constraints.units.obstacle()]))
+    if labels:
+        grouped = GroupSearch(problem, given)
+        with closing(Progress(grouped, progress, allowance, time_limit)) as bar:
+            return replace(grouped.run(Allowance(allowance, least_work, began + seconds), bar.show), notes=notes)
+    if max_size and (loss in (AUTO, "student") or data.has_more_noise):
         problem = with_noise_from_a_pilot(problem, lambda: began + seconds / 4 - time.monotonic())
-    request = Request(loss, complexity)
+    request = Request(loss, complexity, outer)
     hosts = Hosts.agreeing_on(fingerprint(problem, request)) if distributed else Hosts()
     with ExitStack() as stack:
         add_scores = stack.enter_context(score_file(scores)) if scores is not None and hosts.rank == 0 else None
@@ -153,8 +191,26 @@ def search(
         found = selector.select(refit=driver.steps > 0)
     except KeyboardInterrupt:
         found, stopped = selector.select(refit=False), "interrupted"
-    coverage = driver.sweep.coverage if columns is None else driver.sweep.coverage.of_some_columns()
-    return SearchResult(found.front, found.ranked, coverage, stopped, work, criterion, found.guesses)
+    coverage = driver.sweep.coverage
+    coverage = coverage.of_a_part() if problem.screens_columns or len(frame.slots) > 1 else coverage
+    return SearchResult(found.front, found.ranked, coverage, stopped, work, criterion, found.guesses, notes)
+
+
+def _checked_template(
+    text: str | None, outer: str | Primitive | None, data: Dataset, constraints: Constraints, max_size: int | None
+) -> Template:
+    if text is None:
+        return Template() if outer is None else Template.around(function_of_one(outer))
+    if outer is not None:
+        raise ValueError("give template or outer, not both: write the outer function in the template")
+    template = Template.parsed(text, data.names)
+    if max_size and (len(template.slots) > 1 or not template.slots[0].has_one_value):
+        raise ValueError("with max_size a template may have one slot, with the same arguments wherever it stands")
+    if missing := constraints.required - columns_used(template.frame):
+        raise ValueError(f"the template {text!r} lacks {data.names[min(missing)]}, which require asks for")
+    if constraints.units and not constraints.units.allow(template.constant()):
+        raise ValueError(f"the template {text!r} has inconsistent units: write a number with units as a parameter")
+    return template
 
 
 def _at_a_usual_size(data: Dataset) -> tuple[Dataset, float]:

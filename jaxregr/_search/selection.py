@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, call, evaluate, parameter, parameters, with_names
+from .._core.expression import Expr, call, evaluate, parameter, parameters, with_names, without_names
 from .._core.normal_form import skeleton
 from .._core.operators import MUL
 from .._core.simplify import simplify
@@ -21,6 +21,8 @@ from .._models.scoring import scored_model
 from .._noise import inference
 from .._noise.base import Noise
 from .._noise.objective import Objective
+from .._noise.true_x import calibrated, seen_by
+from .._regression.marginal import marginalised
 from .._scoring.criteria import LENGTH, SCORE, Criterion, DescriptionLength, HeldOut, Penalised
 from .._scoring.description import Language, describe
 from .archive import Archive, Candidate, front_of
@@ -72,7 +74,9 @@ class Selector:
         """Without `refit`, which is quick, the parameters stay those of the rows that the search compared on."""
         problem = self.archive.problem
         if not any(c.complete for c in self.archive.members):
-            raise ValueError("no model that was tried meets require and max_params: allow a larger size or more time")
+            raise ValueError(
+                "no model that was tried meets require, max_params, shape and y_range: allow a larger size or more time"
+            )
         data = self.data if refit else problem.sample
         guesses = self.archive.guesses() if refit or problem.has_fitted_guesses else {}
         chosen = [*self._chosen(), *guesses.values()]
@@ -107,11 +111,15 @@ class Selector:
         judged = {f.origin: f for f in [*finalists, *distinct]}
         for text in problem.guesses:
             if guesses.get(text) not in judged:
-                cause = "no fit of it is a possible y on every row" if refit else "the search ended before its fit"
+                cause = (
+                    "no fit of it is a possible y on every row, or keeps the shapes"
+                    if refit
+                    else "the search ended before its fit"
+                )
                 warnings.warn(f"the guess {text!r} is left out: {cause}", RuntimeWarning, 4)
         groups = front, ranked, [judged[c] for c in guesses.values() if c in judged]
         models = {id(f): f for group in groups for f in group}
-        made = {key: self._model(f) for key, f in models.items()}
+        made = {key: self._model(f, refit and f is ranked[0]) for key, f in models.items()}
         return Selection(*([made[id(f)] for f in group] for group in groups))
 
     @property
@@ -184,20 +192,24 @@ class Selector:
             if not noise.is_least_squares:
                 rounds = 2 if exact and (work < _EXACT_WORK or origin.is_guess) else 0
                 found = refitted(fit.expr, data if rounds else sample, noise, rounds, 1e-3)
-                prediction = evaluate(found.expr, sample.columns)
-                if self.archive.problem.infers_noise and not inference.is_scattered(found.noise, sample, prediction):
+                seen, prediction = seen_by(found.expr, sample)
+                if self.archive.problem.infers_noise and not inference.is_scattered(found.noise, seen, prediction):
                     found = refitted(fit.expr, data if rounds else sample, inference.light_tailed(noise), rounds, 1e-3)
             if finalist := self._finalist(origin, fit.status, found, data):
                 yield finalist
 
     def _finalist(self, origin: Candidate, status: int, found: Explained, data: Dataset) -> _Finalist | None:
         problem, criterion, (expr, noise) = self.archive.problem, self._criterion, found
-        prediction = evaluate(expr, data.columns)
+        if problem.limits and not problem.limits.hold(expr, thorough=True):
+            if (steered := problem.limits.steered(expr, noise.objective(*seen_by(expr, data)), True)) is None:
+                return None
+            expr, noise = steered, noise.refitted(*seen_by(steered, data), 1e-3)
+        data, prediction = seen_by(expr, data)
         if not math.isfinite(loss := noise.comparable_loss(data, prediction)):
             return None
         judged = origin.expr if self.held_out is not None else expr
         parts = criterion.parts(
-            as_usually_written(judged, problem.language) if origin.is_guess else judged, data, noise
+            as_usually_written(judged, problem.template) if origin.is_guess else judged, data, noise
         )
         ranks = math.isfinite(sum(parts.values())) and (criterion.ranks(False) or problem.domain.is_regular(expr))
         return _Finalist(origin, expr, noise, status, parts, loss, ranks)
@@ -208,7 +220,7 @@ class Selector:
         """A description length is that of the formula without its weak parameters, which is ranked instead."""
         archive, kept, reduced = self.archive, [], {}
         for f in finalists:
-            objective = f.noise.objective(data, evaluate(f.expr, data.columns))
+            objective = f.noise.objective(*seen_by(f.expr, data))
             shorter = describe(f.expr, objective, archive.problem.language, WORKING_ROWS).reduced
             candidate = shorter and archive.appraise(shorter, f.status, f.origin.tree)
             if candidate and candidate.eligible:
@@ -217,24 +229,27 @@ class Selector:
         known = {skeleton(f.expr) for f in finalists}
         return kept, [c for key, c in reduced.items() if key not in known]
 
-    def _model(self, finalist: _Finalist) -> Model:
+    def _model(self, finalist: _Finalist, leads: bool) -> Model:
         problem, data, (_, expr, noise, status, parts, *_) = self.archive.problem, self.given, finalist
         length = parts.get("description length")
         if length is None and problem.language != Language():  # otherwise the model can work it out when asked
-            objective = noise.objective(self.data, evaluate(expr, self.data.columns))
+            objective = noise.objective(*seen_by(expr, self.data))
             length = describe(expr, objective, problem.language, WORKING_ROWS).length
-        expr = problem.in_table(problem.outer.written_out(expr) if problem.outer else expr)
+        own_names = finalist.is_guess and problem.template.is_plain and all(leaf.name for leaf in parameters(expr))
+        expr = expr if own_names else problem.template.with_names(expr, data.names)
+        units, expr = problem.units and problem.units.by_name(expr), problem.in_table(expr)
         if self.unit != 1:
-            expr, length = call(MUL, parameter(self.unit), expr), None
+            expr, length = call(MUL, parameter(self.unit), without_names(expr)), None
             with suppress(ArithmeticError):  # the unit may overflow a coefficient
                 expr = simplify(expr)
-            noise = noise.refitted(data, evaluate(expr, data.columns))
+            expr, units = with_names(expr, data.names), None
+            noise = noise.refitted(*seen_by(expr, calibrated(data)))
         scores = Scores(
-            finalist.origin.complexity if problem.complexity or self.unit == 1 else None, length, None, parts
+            finalist.origin.complexity if problem.complexity or self.unit == 1 else None, length, None, parts, units
         )
-        keeps_names = finalist.is_guess and all(leaf.name for leaf in parameters(expr)) and not problem.outer
         rounded = problem.criterion == SCORE and not finalist.is_guess
-        expr = expr if keeps_names else with_names(expr, data.names)
+        if (leads or finalist.is_guess) and not problem.limits:
+            expr, noise = marginalised(expr, data, noise)
         return scored_model(expr, data, noise, Status(status), scores, rounded=rounded)
 
 

@@ -1,6 +1,6 @@
 """How a search spends its effort: the two presets, and the tuned numbers of its proposers, with their reasons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._core.primitives import Primitive, has_free_constant
@@ -23,6 +23,8 @@ class Costs:
     scoring: float = 6000  # for each formula, beside its admission
     inference: float = 2e5  # of the noise, for each formula
     screening: float = 1.5  # of columns, for each entry and each column that is added
+    steering: float = 300  # for each node and iteration of a fit within the limits on its shape
+    grouped_fit: float = 1.5e5  # beside that of its rows
 
 
 @dataclass(frozen=True)
@@ -74,16 +76,19 @@ class TermSettings:
     most_variables: int = 16
     dictionary_sizes: tuple[int, int] = (2000, 16_000)  # a small one finds most laws, in an eighth of the time
     terms_per_pair_of_variables: int = 1500
+    stale: float = 9.0  # times the leader's squared error: a slot's target that has moved so far is taken afresh
 
 
 @dataclass(frozen=True)
 class TextbookSettings:
     starts: int = 12
     depth: int = 6
+    progress: float = 30.0  # the fall in the leader's loss after which a template's slot has them tried again
 
 
 @dataclass(frozen=True)
 class TidyingSettings:
+    share: float = 0.15  # of the work
     leaders: int = 2
     runners_up: int = 12  # the best so many, once there is nothing else to tidy
     nodes_together: int = 40  # in the parents of one proposal
@@ -130,11 +135,12 @@ class NoiseSettings:
 
 @dataclass(frozen=True)
 class Settings:
-    shares: Mapping[str, float]  # of the work, by proposer
     any_formula: bool  # models need not be superpositions of the primitives
+    proportions: bool = False  # y may be one, so logistic forms are proposed too
     stops_early: bool = True
     revises_noise: bool = True  # least squares stands in for any noise, with weights that are revised
     archive_depth: int = 16
+    steering_reach: float = 5.0  # nats behind the leader, within which a fit is made to keep the shapes it breaks
     costs: Costs = Costs()
     race: RaceSettings = RaceSettings()
     sweep: SweepSettings = SweepSettings()
@@ -146,6 +152,19 @@ class Settings:
     evidence: EvidenceSettings = EvidenceSettings()
     patience: PatienceSettings = PatienceSettings()
     noise: NoiseSettings = NoiseSettings()
+
+    def shares(self, n_variables: int) -> dict[str, float]:
+        """Of the work, for each proposer of a view."""
+        if not self.any_formula:
+            return {}
+        shares = {"sweep": 0.15 if n_variables > 1 else 0.25, "growth": 0.6, "corrections": 0.3}
+        # Laws of several variables are mostly sums and products of terms.
+        shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
+        return (
+            shares
+            | ({"textbook": 1.0} if n_variables == 1 else {})
+            | ({"logistic sweep": 0.12} if self.proportions else {})
+        )
 
 
 def exhaustive(primitives: Sequence[Primitive]) -> Settings:
@@ -163,7 +182,6 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
         # With no a·f + b around it, a tree can take 20 iterations just to reach the level of y.
         sweep = replace(sweep, batch=8192, screening_iterations=24)
     return Settings(
-        shares={"tidying": 1},
         any_formula=False,
         stops_early=False,
         revises_noise=False,
@@ -174,13 +192,6 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
     )
 
 
-def budgeted(n_variables: int, has_outer: bool, proportions: bool = False) -> Settings:
+def budgeted(proportions: bool = False) -> Settings:
     """The default search."""
-    shares = {"tidying": 0.15, "sweep": 0.15 if n_variables > 1 else 0.25, "growth": 0.6, "corrections": 0.3}
-    if not has_outer:  # laws of several variables are mostly sums and products of terms
-        shares["terms"] = {1: 0.25, 2: 0.7}.get(n_variables, 1.2)
-        if n_variables == 1:
-            shares["textbook"] = 1.0
-        if proportions:
-            shares["logistic sweep"] = 0.12
-    return Settings(shares, any_formula=True)
+    return Settings(any_formula=True, proportions=proportions)

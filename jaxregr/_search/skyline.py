@@ -1,8 +1,11 @@
 """Which fits are on or near the front of size, parameters and loss."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 
 class Entries(NamedTuple):
@@ -28,3 +31,12 @@ def skyline(entries: Entries, depth: int, rivals: np.ndarray | None = None, star
         end = ahead[depth - 1] + 1 if len(ahead) >= depth else len(order)
         kept[order[:end][groups[:end] == group]] = True
     return kept[start:]
+
+
+def frontier(items: Iterable[T], place: Callable[[T], tuple[float, float]]) -> list[T]:
+    """Those that no other matches in both complexity and loss, simplest first."""
+    found: list[T] = []
+    for item in sorted(items, key=place):
+        if not found or place(item)[1] < place(found[-1])[1]:
+            found.append(item)
+    return found

@@ -6,14 +6,14 @@ from dataclasses import replace
 from ..._core.expression import without_names
 from ..._io.documents import Record
 from ..archive import Archive, Candidate
-from ..problem import Problem
 from ..race import Proposal
 from ..settings import MAX_NODES
+from ..views import View
 
 
 class Proposer(ABC):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, view: View) -> None:
+        self.problem, self.view = view.problem, view
 
     @abstractmethod
     def propose(self, archive: Archive) -> Proposal | None:
@@ -30,12 +30,15 @@ class Proposer(ABC):
 class FromParents(Proposer):
     """One that starts from members of the archive, and from each only once."""
 
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
         self._parents: set[int] = set()
 
     def has_used(self, candidate: Candidate) -> bool:
         return candidate.lineage in self._parents
+
+    def may_use(self, candidate: Candidate) -> bool:
+        return not self.has_used(candidate) and self.view.holds(candidate)
 
     def use(self, candidate: Candidate) -> None:
         self._parents.add(candidate.lineage)
@@ -44,7 +47,7 @@ class FromParents(Proposer):
         """The user's guesses are parents first, however badly they fit."""
         if all(-1 - i in self._parents for i in range(len(self.problem.guesses))):
             return None
-        waiting = [c for c in archive.guesses().values() if c.nodes < MAX_NODES and not self.has_used(c)]
+        waiting = [c for c in archive.guesses().values() if c.nodes < MAX_NODES and self.may_use(c)]
         if not waiting:
             self._parents.update(range(-len(self.problem.guesses), 0))
         return replace(waiting[0], expr=without_names(waiting[0].expr)) if waiting else None

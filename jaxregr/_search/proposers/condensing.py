@@ -40,6 +40,5 @@ class CondensedRows:
             centres = np.array([means(column) for column in data.columns])
             y = evaluate(expr, centres) + means(data.y - evaluate(expr, data.columns))
             if np.isfinite(y).all():
-                amplitude = problem.outer.argument_size(y) if problem.outer else None
-                return Screening(Fitter(centres, y, totals**0.5, SQUARED, amplitude, problem.meter), self._size)
+                return Screening(Fitter(centres, y, totals**0.5, SQUARED, problem.amplitude, problem.meter), self._size)
         return Screening(problem.fitter, 2 * BLOCK)

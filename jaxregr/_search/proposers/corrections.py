@@ -16,9 +16,9 @@ from ..._core.operators import ADD, CONSTANT, DIV, EXP, MUL
 from ..._terms.dictionary import Terms, monomials
 from ..._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, allowed, on_grids
 from ..archive import Archive, Candidate
-from ..problem import Problem
 from ..race import Proposal, propose
 from ..settings import MAX_NODES
+from ..views import View
 from .base import FromParents
 from .moves import cores
 
@@ -37,25 +37,26 @@ class _Place(NamedTuple):
 
 
 class Corrections(FromParents):
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._settings = problem.settings.corrections
-        self._data = problem.working.data.rows(slice(self._settings.rows))
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._settings = self.problem.settings.corrections
+        self._data = self.problem.working.data.rows(slice(self._settings.rows))
+        self._columns = view.data.columns[:, : self._settings.rows]
 
     def propose(self, archive: Archive) -> Proposal | None:
         if (parent := self.next_guess(archive) or self._next_parent(archive)) is None:
             return None
         self.use(parent)
         with np.errstate(all="ignore"):
-            found = list(self._corrected(parent.expr))
+            found = list(filter(self.problem.may_allow, self._corrected(parent.expr)))
         return propose(self.problem, found, n_starts=1)
 
     def _next_parent(self, archive: Archive) -> Candidate | None:
         """The best by rough score, at a size with few parents yet. Every other one is plain."""
         members = archive.members
-        waiting = [c for c in members if c.regular and not self.has_used(c) and c.nodes < MAX_NODES - 4]
+        waiting = [c for c in members if c.regular and self.may_use(c) and c.nodes < MAX_NODES - 4]
         # Slopes through a user's own function would be compiled, for each formula.
-        waiting = [c for c in waiting if self.problem.language.inner(c.expr).args and not custom_operators(c.expr)]
+        waiting = [c for c in waiting if self.problem.template.inner(c.expr).args and not custom_operators(c.expr)]
         taken = np.bincount([c.nodes for c in members if self.has_used(c)], minlength=MAX_NODES).tolist()
         if sum(taken) % 2:
             waiting = [c for c in waiting if c.plain] or waiting
@@ -64,21 +65,20 @@ class Corrections(FromParents):
     @cached_property
     def _kinds_of_term(self) -> list[Terms]:
         """Not counted as work, since a resumed search would count it twice."""
-        centred, count = self.problem.centred_variables, len(self.problem.variables)
+        centred, count = self.view.centred, len(self.view.variables)
         sizes, vocabulary = (2 * count, min(12 * count**2, 400)), self.problem.constraints.vocabulary
-        kinds = [monomials(centred, self._data.columns, size).within(vocabulary).terms for size in sizes]
+        kinds = [monomials(centred, self._columns, size).within(vocabulary).terms for size in sizes]
         if count <= self._settings.most_for_grids:
-            kinds += self._on_grids([POWER], self.problem.variables) + self._on_grids([DECAY, HYPERBOLA], centred)
+            kinds += self._on_grids([POWER], self.view.variables) + self._on_grids([DECAY, HYPERBOLA], centred)
         return kinds + (self._on_grids([*LOCAL, WAVE], centred) if count <= self._settings.most_for_peaks else [])
 
     def _on_grids(self, shapes: Sequence[str], leaves: Sequence[Expr]) -> list[Terms]:
         return [
-            on_grids([shape], leaves, self._data.columns)
-            for shape in allowed(shapes, self.problem.constraints.vocabulary)
+            on_grids([shape], leaves, self._columns) for shape in allowed(shapes, self.problem.constraints.vocabulary)
         ]
 
     def _corrected(self, expr: Expr) -> Iterator[Expr]:
-        data, language, meter = self._data, self.problem.language, self.problem.meter
+        data, view, meter = self._data, self.view, self.problem.meter
         own = data.whiten(jacobian(expr, data.columns).T)
         basis = np.linalg.qr(_unit_rows(own.T).T)[0].T
         residuals = _unit_rows(data.residuals(evaluate(expr, data.columns)))
@@ -86,7 +86,7 @@ class Corrections(FromParents):
         places, slopes = self._places(expr)
         if not places:
             return
-        core = cores(language.inner(expr))
+        core = cores(view.filling(expr))
         of_core = self._on_grids([POWER, DECAY, HYPERBOLA, LOCAL[0]], core) if core else []
         meter.work += sum(1500 + kind.values.size / 8 for kind in of_core)
         for kind in filter(lambda kind: kind.size, self._kinds_of_term + of_core):
@@ -100,11 +100,11 @@ class Corrections(FromParents):
             for place in np.argsort(-best, kind="stable")[: self._settings.places_for_each_kind]:
                 if best[place] * len(data) / 2 > self._settings.least_gain:
                     term = call(MUL, parameter(0.0), kind.write(int(shares[:, place].argmax())))
-                    yield from (language.with_inner(expr, form) for form in places[place].insertions(term))
+                    yield from (view.filled(expr, form) for form in places[place].insertions(term))
 
     def _places(self, expr: Expr) -> tuple[list[_Place], np.ndarray]:
         """Outermost first, and one of any that act alike; and the model's slope to a term at each."""
-        data, language, marks = self._data, self.problem.language, list[Expr]()
+        data, filling, marks = self._data, self.view.filling(expr), list[Expr]()
 
         def marked(node: Expr) -> Expr:
             if node.op is CONSTANT:
@@ -112,11 +112,13 @@ class Corrections(FromParents):
             marks.append(mark := parameter(0.0, f"mark {len(marks)}"))
             return call(ADD, mark, node._replace(args=tuple(map(marked, node.args))))
 
-        whole = language.with_inner(expr, marked(language.inner(expr)))
+        whole = self.view.filled(expr, marked(filling))
         to_marks = jacobian(whole, data.columns)[[leaf.name.startswith("mark ") for leaf in parameters(whole)]]
-        spots = [(node, rebuild) for node, _, rebuild in sites(language.inner(expr)) if node.op is not CONSTANT]
+        spots = [(node, rebuild) for node, _, rebuild in sites(filling) if node.op is not CONSTANT]
         places = [_Place(node, rebuild, as_factor) for node, rebuild in spots for as_factor in (False, True)]
-        values = np.array([evaluate(node, data.columns) for node, _ in spots])
+        if not spots:
+            return [], to_marks
+        values = np.array([evaluate(node, self._columns) for node, _ in spots])
         slopes = _unit_rows(data.whiten(np.stack([to_marks, to_marks * values], axis=1).reshape(len(places), -1).T).T)
         repeated = np.tril(np.abs(slopes @ slopes.T) > 1 - 1e-12, -1).any(axis=1)
         kept = np.flatnonzero(slopes.any(axis=1) & ~repeated)

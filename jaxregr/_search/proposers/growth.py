@@ -7,27 +7,27 @@ import numpy as np
 
 from ..._io.documents import Record
 from ..archive import Archive, Candidate
-from ..problem import Problem
 from ..race import Proposal, propose
 from ..settings import MAX_NODES
+from ..views import View
 from .base import FromParents
 from .condensing import CondensedRows
 from .moves import Moves
 
 
 class Growth(FromParents):
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._settings = problem.settings.growth
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._settings = self.problem.settings.growth
         self.visits = Counter[int]()  # how many parents there have been of each size
-        self._moves, self._condensed = Moves(problem), CondensedRows(problem)
+        self._moves, self._condensed = Moves(view), CondensedRows(self.problem)
 
     def propose(self, archive: Archive) -> Proposal | None:
         if (parent := self.next_guess(archive) or self._next_parent(archive)) is None:
             return None
         self.use(parent)
         self.visits[parent.nodes] += 1
-        language, found = self.problem.language, self._moves.neighbours(parent, archive)
+        found = self._moves.neighbours(parent.expr, archive)
         # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
         order = np.lexsort(
             (
@@ -36,11 +36,10 @@ class Growth(FromParents):
             )
         )
         found = [found[i] for i in np.sort(order[: self._settings.most_nodes_proposed // (parent.nodes + 4)])]
-        expressions = [language.with_inner(parent.expr, neighbour.expr) for neighbour in found]
         n_starts = np.array([neighbour.n_starts for neighbour in found])
         return propose(
             self.problem,
-            expressions,
+            [neighbour.expr for neighbour in found],
             n_starts=n_starts,
             screening=self._condensed.around(parent.expr),
             depth=self._settings.depth,
@@ -56,7 +55,7 @@ class Growth(FromParents):
     def _next_parent(self, archive: Archive) -> Candidate | None:
         """In turn: a model that does well for its size, the best by score, and one at a neglected size."""
         members = archive.members
-        waiting = [c for c in members if not self.has_used(c) and 1 < c.nodes < MAX_NODES]
+        waiting = [c for c in members if self.may_use(c) and self.view.is_whole < c.nodes < MAX_NODES]
         if not waiting:
             return None
         # Every other parent is a plain one.

@@ -23,10 +23,11 @@ from ..._core.expression import (
 from ..._core.operators import ADD, CONSTANT, DIV, MUL, SUB, VARIABLE
 from ..._core.parser import parse
 from ..._core.primitives import has_free_constant
+from ..._core.printer import node_count
 from ..._fitting.starts import strongest_cycles
 from ..._terms.shapes import LOCAL
-from ..archive import Archive, Candidate, front_of
-from ..problem import Problem
+from ..archive import Archive, front_of
+from ..views import View
 
 # In these, s is the subtree and v a variable. `zero` and `one` are parameters that start at that value, so that
 # the neighbour starts as good as its parent; the other parameters' starts are drawn.
@@ -79,22 +80,25 @@ class Neighbour(NamedTuple):
 
 
 class Moves:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self._leaves = list(dict.fromkeys([*problem.variables, *problem.centred_variables]))
+    def __init__(self, view: View) -> None:
+        self.problem, self._view = view.problem, view
+        self._leaves = list(dict.fromkeys([*view.variables, *view.centred]))
 
-    def neighbours(self, parent: Candidate, archive: Archive) -> list[Neighbour]:
-        """Without the outer function. The first is the parent itself, from new starts."""
-        inner = self.problem.language.inner(parent.expr)
-        vocabulary = self.problem.constraints.vocabulary
+    def neighbours(self, parent: Expr, archive: Archive) -> list[Neighbour]:
+        """The first is the parent itself, from new starts."""
+        problem, view, inner = self.problem, self._view, self._view.filling(parent)
         moves = list(self._open_moves(inner, parent, archive))
-        if vocabulary.only is not None:  # the user's own list
+        if problem.constraints.vocabulary.only is not None:  # the user's own list
             moves += self._primitive_moves(inner)
-        return [Neighbour(_redrawn(inner), 24), *(move for move in moves if vocabulary.may_allow(move.expr))]
+        wholes = (Neighbour(view.filled(parent, expr), n_starts) for expr, n_starts in moves)
+        found = [Neighbour(_redrawn(parent), 24), *(move for move in wholes if problem.may_allow(move.expr))]
+        if problem.template.has_unknowns:  # which may have gone astray while this filling was poor
+            found.append(Neighbour(view.filled(_redrawn(parent), inner), 24))
+        return found
 
     def _primitive_moves(self, inner: Expr) -> Iterator[Neighbour]:
         problem = self.problem
-        leaves = problem.variables + [parameter()] * has_free_constant(problem.primitives)
+        leaves = self._view.variables + [parameter()] * has_free_constant(problem.primitives)
         for node, _, rebuild in sites(inner):
             if is_number(node) and not has_free_constant(problem.primitives):
                 continue
@@ -109,7 +113,8 @@ class Moves:
                 for leaf in leaves:
                     yield Neighbour(without_names(_fill(_JOINS[0], inner, primitive.apply([leaf], "_new"))), 12)
 
-    def _open_moves(self, inner: Expr, parent: Candidate, archive: Archive) -> Iterator[Neighbour]:
+    def _open_moves(self, inner: Expr, parent: Expr, archive: Archive) -> Iterator[Neighbour]:
+        is_short = node_count(inner) < 12
         for node, above, rebuild in sites(inner):
             changes = [_fill(text, node, leaf) for text in _GENTLE_MIXES for leaf in self._leaves]
             if node.op is CONSTANT:
@@ -122,7 +127,7 @@ class Moves:
                 for change in self._upheavals(node):
                     # The parent's values may be far from right around such a change, so some starts drop them.
                     yield Neighbour(rebuild(change), 2)
-                    if parent.nodes < 12:
+                    if is_short:
                         yield Neighbour(_redrawn(rebuild(change)), 3)
             # The right combination of variables is often found long before the right function of it.
             for core in cores(node):
@@ -147,13 +152,13 @@ class Moves:
         if node.op is not VARIABLE and len(self._leaves) <= 2:
             yield from (_fill(text, leaf) for text in _SHAPES for leaf in self._leaves)
 
-    def _additions(self, parent: Candidate, archive: Archive) -> Iterator[Expr]:
+    def _additions(self, parent: Expr, archive: Archive) -> Iterator[Expr]:
         """What may be missing from the whole: a simple shape, a wave or peak seen in the residuals, another model."""
         data = self.problem.working.data
-        residuals = data.residuals(evaluate(parent.expr, data.columns))
-        for leaf in self.problem.centred_variables:
+        residuals = data.residuals(evaluate(parent, data.columns))
+        for leaf in self._view.centred:
             yield from (_fill(text, leaf) for text in _SHAPES + _FEATURES)
-            x = evaluate(leaf, data.columns)
+            x = evaluate(leaf, self._view.data.columns)
             if (span := float(np.ptp(x))) == 0 or len(self._leaves) > 3:
                 continue
             for cycles in np.unique(strongest_cycles(x, residuals)).tolist():
@@ -165,8 +170,8 @@ class Moves:
                 for centre in centres[[strength.argmax(), strength.argmin()]].tolist():
                     yield from (_starting_at(_fill(text, leaf), sharpness, -centre) for text in _FEATURES[:2])
         for other in front_of(archive.members):
-            if 1 < other.nodes <= 12 and other is not parent:
-                yield self.problem.language.inner(other.expr)
+            if 1 < other.nodes <= 12 and other.expr is not parent and self._view.holds(other):
+                yield self._view.filling(other.expr)
 
 
 def _starting_at(expr: Expr, *values: float) -> Expr:

@@ -1,14 +1,13 @@
 """Proposes every distinct superposition of the primitives, size by size."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
 
 import numpy as np
 
-from ..._core.expression import Expr, call, constant, evaluate, parameter
-from ..._core.operators import ADD, DIV, EXP, MUL
+from ..._core.expression import Expr, call, constant, evaluate, map_leaves, map_parameters, parameter, substitute
+from ..._core.operators import ADD, DIV, EXP, MUL, VARIABLE, Operator
 from ..._core.primitives import PARAMETRIC, has_free_constant
 from ..._core.programs import encode
 from ..._fitting.engine import BLOCK, Effort, Fitter, Meter, suits_float32
@@ -18,11 +17,13 @@ from ..._io.documents import Record
 from ..._io.scores import AddScores
 from ..archive import Archive
 from ..coverage import Coverage
-from ..problem import Problem
 from ..race import Proposal, Screening, Standing
 from ..settings import SweepSettings
+from ..views import View
 from .base import Proposer
 from .inheritance import SubtreeFits
+
+_HOLE = call(Operator("hole", 0))
 
 
 def as_proportion(expr: Expr) -> Expr:
@@ -35,27 +36,28 @@ def starts_for(n_params: np.ndarray, generated: int, settings: SweepSettings) ->
 
 
 class Sweep(Proposer):
-    def __init__(self, problem: Problem, scores: AddScores | None = None, logistic: bool = False) -> None:
+    def __init__(self, view: View, scores: AddScores | None = None, logistic: bool = False) -> None:
         """A `logistic` sweep puts each tree inside the logistic function, so that it is a proportion."""
-        super().__init__(problem)
+        super().__init__(view)
+        problem = self.problem
         self.coverage, self._scores, self._settings = Coverage(), scores, problem.settings.sweep
         self.finished = 0  # proposals
-        self._enumeration = enumeration_of(problem.primitives, len(problem.variables))
+        self._enumeration = enumeration_of(problem.primitives, len(view.variables))
         self._batch, self.subtrees = self._settings.batch, SubtreeFits(self._enumeration.alphabet)
-        self._leaves, self._unit, self.fitter = problem.variables, 1.0, problem.fitter
-        self._wrapper = problem.with_outer(ARGUMENT)
+        self._leaves, self._unit, self._wrapper = view.variables, 1.0, ARGUMENT
+        self.fitter = self._fitter_of(view.data.columns) if view.slot.arguments else problem.fitter
         if not has_free_constant(problem.primitives):
             line = call(ADD, call(MUL, parameter(), ARGUMENT), parameter())
-            self._wrapper = as_proportion(line) if logistic else problem.with_outer(line)
-            data = problem.working.data
-            awkward = problem.centred_variables != problem.variables or not suits_float32(*data.columns, data.y)
+            self._wrapper = as_proportion(line) if logistic else line
+            data = view.data
+            awkward = view.centred != view.variables or not suits_float32(*data.columns, data.y)
             # Rescaling changes a few trees' families, such as x·log(x + w), so an exhaustive search avoids it.
             if set(problem.primitives) <= set(PARAMETRIC) and (awkward or self._settings.rescales_always):
-                self._normalise(keeps_y=logistic or bool(problem.outer) or not problem.working.is_least_squares)
-        self._largest = problem.max_size or practical_size(problem.primitives, len(problem.variables))
-        self._counts = tree_counts(problem.primitives, len(problem.variables), self._largest)
+                self._normalise(keeps_y=logistic or not view.is_whole or not problem.working.is_least_squares)
+        self._largest = problem.max_size or practical_size(problem.primitives, len(view.variables))
+        self._counts = tree_counts(problem.primitives, len(view.variables), self._largest)
         self._repays_float32 = self._counts[-1] > self._settings.repays_float32
-        self._proposals = itertools.starmap(self._proposal, self._batches())
+        self._remaining = self._batches()
 
     def prepare(self) -> None:
         """Begin to compile what the large sizes will need, while the small ones are fitted."""
@@ -64,7 +66,8 @@ class Sweep(Proposer):
             self.fitter.prepare(encode([parameter()]), effort)
 
     def propose(self, archive: Archive) -> Proposal | None:
-        return next(self._proposals, None)
+        batch = next(self._remaining, None) if self.view.slot.has_one_value else None
+        return batch and self._proposal(*batch, self.view.surroundings(archive))
 
     def state(self) -> Record:
         subtrees = [[rows.tolist(), weights.tolist()] for rows, weights in self.subtrees.by_size.values()]
@@ -91,32 +94,42 @@ class Sweep(Proposer):
 
     def _normalise(self, keeps_y: bool) -> None:
         """Weights can absorb any units, so trees are fitted at unit scale, where float32 and the draws work best."""
-        problem, working = self.problem, self.problem.working
-        columns = np.array([evaluate(leaf, working.data.columns) for leaf in problem.centred_variables])
+        working, centred = self.problem.working, self.view.centred
+        columns = np.array([evaluate(leaf, self.view.data.columns) for leaf in centred])
         sizes = np.abs(columns).max(axis=1)
         sizes[sizes == 0] = 1
         self._leaves = [
-            call(MUL, parameter(1 / size), leaf)
-            for size, leaf in zip(sizes.tolist(), problem.centred_variables, strict=True)
+            call(MUL, parameter(1 / size), leaf) for size, leaf in zip(sizes.tolist(), centred, strict=True)
         ]
-        amplitude = problem.outer.argument_size(working.data.y) if problem.outer else None
         self._unit = 1.0 if keeps_y else float(np.abs(working.data.y).max() or 1)
-        self.fitter = Fitter(
-            columns / sizes[:, None],
-            working.data.y / self._unit,
-            working.weights * self._unit,
-            working.loss,
-            amplitude,
-            problem.meter,
-        )
+        self.fitter = self._fitter_of(columns / sizes[:, None])
 
-    def _write(self, rows: np.ndarray, i: int, values: np.ndarray) -> Expr:
-        expr = self._enumeration.alphabet.expression(rows[i], self._leaves, values.tolist(), self._wrapper)
+    def _fitter_of(self, leaves: np.ndarray) -> Fitter:
+        """Its columns are those of the trees, and then those of the rest of the model."""
+        problem, working = self.problem, self.problem.working
+        columns = np.vstack([leaves, working.data.columns]) if self.view.slot.arguments else leaves
+        y, weights = working.data.y / self._unit, working.weights * self._unit
+        return Fitter(columns, y, weights, working.loss, problem.amplitude, problem.meter)
+
+    def _framed(self, around: Expr) -> Expr:
+        """The wrapper inside the rest of the model, whose columns follow the wrapper's argument."""
+        wrapper = map_parameters(self._wrapper, lambda i, leaf: leaf._replace(name=f"wrapper {i}"))
+
+        def placed(leaf: Expr) -> Expr:
+            return leaf._replace(value=leaf.value + 1) if leaf.op is VARIABLE else wrapper if leaf == _HOLE else leaf
+
+        return map_leaves(self.view.filled(around, _HOLE), placed)
+
+    def _write(self, rows: np.ndarray, wrapper: Expr, i: int, values: np.ndarray) -> Expr:
+        arguments = self.view.slot.arguments
+        leaves = [substitute(leaf, arguments) for leaf in self._leaves] if arguments else self._leaves
+        expr = self._enumeration.alphabet.expression(rows[i], leaves, values.tolist(), wrapper, self.problem.variables)
         return expr if self._unit == 1 else call(MUL, parameter(self._unit), expr)
 
-    def _proposal(self, rows: np.ndarray, last: bool) -> Proposal:
-        problem, alphabet, names = self.problem, self._enumeration.alphabet, self.problem.data.names
-        programs, size = alphabet.programs(rows, self._wrapper), rows.shape[1]
+    def _proposal(self, rows: np.ndarray, last: bool, around: Expr) -> Proposal:
+        problem, alphabet, size = self.problem, self._enumeration.alphabet, rows.shape[1]
+        names, wrapper = [leaf.name for leaf in self.view.variables], self._framed(around)
+        programs = alphabet.programs(rows, wrapper)
         generated = self._counts[size - 1]
         settings = self._settings
         inherits, large = not settings.runs_ahead, generated > settings.small_size
@@ -139,7 +152,7 @@ class Sweep(Proposer):
         screening = Screening(self.fitter, BLOCK, dtype, survivors, settings.screening_iterations)
         return Proposal(
             programs,
-            write=partial(self._write, rows),
+            write=partial(self._write, rows, wrapper),
             tree=lambda i: alphabet.tree(rows[i], names) if settings.runs_ahead else None,
             fitter=self.fitter,
             n_starts=starts_for(programs.n_params, generated, settings),
@@ -147,6 +160,7 @@ class Sweep(Proposer):
             inherited=self.subtrees.starts(rows, programs) if inherits and size > 2 else None,
             depth=settings.depth,
             report=report,
+            inner=None if problem.template.is_plain else alphabet.programs(rows, self._wrapper),
         )
 
     def close_coverage(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._io.documents import Record
+from ..._io.documents import Record, unpacked
 from ..._terms import transforms
 from ..._terms.dictionary import Step
 from ..._terms.forms import Forms
@@ -13,31 +13,50 @@ from ..._terms.polynomials import Polynomials
 from ..._terms.relevance import relevant_columns
 from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
-from ..problem import Problem
 from ..race import Proposal, propose
+from ..settings import WORKING_ROWS
+from ..views import View
 from .base import Proposer
 
 Stage = Iterator[Step]  # one kind of law on one dictionary, which does nothing until it is iterated
 
 
 class TermSearch(Proposer):
-    def __init__(self, problem: Problem) -> None:
-        super().__init__(problem)
-        self._settings, self._steps = problem.settings.terms, self._remaining_steps()
+    def __init__(self, view: View) -> None:
+        super().__init__(view)
+        self._settings, self._steps = self.problem.settings.terms, self._remaining_steps()
         self._stage = self._step = 0  # how many are finished
+        self._target: np.ndarray | None = None  # of the filling, and its weights
 
     def propose(self, archive: Archive) -> Proposal | None:
+        problem, view = self.problem, self.view
+        if not view.slot.has_one_value:
+            return None
+        if self._target is None or problem.template.has_unknowns:
+            self._follow(archive)
         for formulas, work in self._steps:
-            self.problem.meter.work += work
-            if formulas := list(filter(self.problem.constraints.vocabulary.may_allow, formulas)):
-                return propose(self.problem, formulas, n_starts=1)
+            problem.meter.work += work
+            around = view.surroundings(archive)
+            if models := list(filter(problem.may_allow, (view.filled(around, formula) for formula in formulas))):
+                return propose(problem, models, n_starts=1)
         return None
 
+    def _follow(self, archive: Archive) -> None:
+        """Begin again once the rest of the leader shows the target to have been off by more than its own error."""
+        target, weights = self.view.target(archive, WORKING_ROWS)
+        if self._target is not None:
+            lines = np.column_stack([self._target[0], np.ones(len(target))]) * weights[:, None]
+            change = lines @ np.linalg.lstsq(lines, target * weights)[0] - target * weights
+            if np.mean(change**2) < self._settings.stale * archive.leader.loss / len(self.problem.working.data):
+                return
+            self._steps, self._stage, self._step = self._remaining_steps(), 0, 0
+        self._target = np.array([target, weights])
+
     def state(self) -> Record:
-        return {"stage": self._stage, "step": self._step}
+        return {"stage": self._stage, "step": self._step, "target": None if self.view.is_whole else self._target}
 
     def restore(self, state: Record) -> None:
-        self._stage, self._step = state["stage"], state["step"]
+        self._stage, self._step, self._target = state["stage"], state["step"], unpacked(state.get("target"))
 
     def _remaining_steps(self) -> Iterator[Step]:
         for stage in itertools.islice(self._stages(), self._stage, None):
@@ -46,26 +65,24 @@ class TermSearch(Proposer):
                 yield step
             self._stage, self._step = self._stage + 1, 0
 
-    def _levels(self) -> list[tuple[list[int], int]]:
+    def _levels(self, columns: np.ndarray, y: np.ndarray) -> list[tuple[list[int], int]]:
         """The columns, and the size of their dictionary."""
-        data, (small, large), most = (
-            self.problem.working.data,
-            self._settings.dictionary_sizes,
-            self._settings.most_variables,
-        )
-        everything = [i for i, column in enumerate(data.columns) if np.ptp(column) > 0]
-        if len(data) < 5 or not np.ptp(data.y) or not everything:
+        (small, large), most = self._settings.dictionary_sizes, self._settings.most_variables
+        everything = [i for i, column in enumerate(columns) if np.ptp(column) > 0]
+        if len(y) < 5 or not np.ptp(y) or not everything:
             return []
-        likely = [i for i in relevant_columns(data.columns, data.y) if i in everything] if len(everything) > 2 else []
+        likely = [i for i in relevant_columns(columns, y) if i in everything] if len(everything) > 2 else []
         likely = sorted(likely[:most]) or everything[:most]
         levels = [(likely, small), (likely, large)][: len(likely)]  # one variable has too few terms for a second round
         return levels + [(everything, large)] * (likely != everything and len(everything) <= most)
 
     def _stages(self) -> Iterator[Stage]:
-        problem, data = self.problem, self.problem.working.data
-        rows = data.columns[:, :MAX_ROWS], data.y[:MAX_ROWS], problem.working.weights[:MAX_ROWS]
-        for level, (chosen, size) in enumerate(self._levels()):
-            leaves, centred = ([some[i] for i in chosen] for some in (problem.variables, problem.centred_variables))
+        assert self._target is not None
+        problem, view, (y, weights) = self.problem, self.view, self._target
+        columns = view.data.columns[:, : len(y)]
+        rows = columns[:, :MAX_ROWS], y[:MAX_ROWS], weights[:MAX_ROWS]
+        for level, (chosen, size) in enumerate(self._levels(columns, y) if rows[2].any() else []):
+            leaves, centred = ([some[i] for i in chosen] for some in (view.variables, view.centred))
             size = min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2)
             forms = Forms(leaves, *rows, size, problem.constraints.vocabulary)
             if level == 0:

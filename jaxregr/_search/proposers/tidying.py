@@ -11,6 +11,7 @@ from ..._core.factoring import cleared, merged, refactored, tied
 from ..._core.operators import ADD, CONSTANT, LOG, MUL, PARAMETER, POW, SUB, VARIABLE
 from ..._core.simplify import simplify
 from ..archive import Archive, front_of
+from ..problem import Problem
 from ..race import Proposal, propose
 from .base import FromParents
 
@@ -95,9 +96,16 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
         yield shorter, 0
 
 
+def simpler_models(expr: Expr, problem: Problem) -> Iterator[tuple[Expr, int]]:
+    """The variants of each slot's filling."""
+    for slot in problem.template.slots:
+        for form, rounded in variants(slot.filling(expr), problem.settings.any_formula):
+            yield slot.filled(expr, form), rounded
+
+
 class Tidying(FromParents):
     def propose(self, archive: Archive) -> Proposal | None:
-        problem, language, settings = self.problem, self.problem.language, self.problem.settings
+        problem, settings = self.problem, self.problem.settings
         leaders = archive.shortlist(settings.tidying.leaders)
         front = front_of(archive.members)[
             -1 if settings.stops_early and leaders[0].loss <= problem.working.floor else 0 :
@@ -111,10 +119,10 @@ class Tidying(FromParents):
         expressions, ceilings = [], []
         for candidate in chosen:
             self.use(candidate)
-            inner, variance = language.inner(candidate.expr), float(problem.working.variance(candidate.loss))
+            variance = float(problem.working.variance(candidate.loss))
             # The model itself goes too, to finish a fit that ran out of iterations.
-            for form, rounded in [(inner, 0), *variants(inner, settings.any_formula)]:
-                expressions.append(language.with_inner(candidate.expr, form))
+            for form, rounded in [(candidate.expr, 0), *simpler_models(candidate.expr, problem)]:
+                expressions.append(form)
                 # Among so many formulas some constant is always near a simple number, and description length would
                 # pay several standard errors for it. So the data must not object by more than about two.
                 ceilings.append(

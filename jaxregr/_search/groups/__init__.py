@@ -1,0 +1,1 @@
+"""The search for one form that many groups share."""
