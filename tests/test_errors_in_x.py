@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 from scipy.stats import norm
+from statsmodels.tools.numdiff import approx_hess
 
 import jaxregr as jr
 
@@ -32,7 +33,9 @@ def test_every_route_reaches_the_maximum_of_the_marginal_likelihood(rng, tmp_pat
     ]
     for model in models:
         assert [*model.params, model.scatter] == pytest.approx(expected.x[:3], abs=2e-3)
-        assert model.stderr == pytest.approx(np.sqrt(expected.hess_inv.diagonal()[:2]), rel=0.2)
+        assert model.stderr == pytest.approx(
+            np.linalg.inv(approx_hess(expected.x, misfit)).diagonal()[:2] ** 0.5, rel=0.1
+        )
         model.save(tmp_path / "model.json")
         assert jr.load(tmp_path / "model.json").summary() == model.summary()
 

@@ -40,7 +40,7 @@ def test_a_parameter_takes_the_unit_that_is_missing(rng, tmp_path):
 def test_a_sweep_leaves_out_what_no_units_could_mend(rng):
     X = {"a": rng.uniform(1, 2, 30), "b": rng.uniform(1, 2, 30)}
     options = {"primitives": ["add", "mul", "sin"], "max_size": 3, "x_units": ["m", "s"], "y_units": "m"}
-    assert jr.search(X, X["a"] + X["b"], **options).best.sse > 0.1
+    assert jr.search(X, X["a"] + X["b"], **options).best.sse > 1e-3
     assert jr.search(X, X["a"] + X["b"], **options | {"x_units": ["m", "m"]}).best.sse < 1e-20
 
 

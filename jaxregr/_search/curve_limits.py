@@ -95,7 +95,9 @@ class Enforcer:
         """`expr` itself if it keeps the limits; else its best fit that does, or None if none is below the ceiling."""
         params = np.array([leaf.value for leaf in parameters(expr)])
         pressed, free = list[_Places](), Limits.unbounded(len(params))
-        loss = max(float(objective.total(evaluate(expr, objective.data.columns))), objective.floor)
+        # An exact fit has no loss for a penalty to be measured against.
+        least = 1e-4 * float(objective.total(np.full(len(objective.data), objective.data.y.mean()))) + objective.floor
+        loss = max(float(objective.total(evaluate(expr, objective.data.columns))), least)
         for turn in range(_ROUNDS + 1):
             if (places := self._broken(expr, thorough)) is not None and not len(places.offsets):
                 return expr

@@ -17,8 +17,8 @@ from ..._regression.direct import Limits
 from ..._regression.grouped import GroupFit, group_errors, typical_values
 from ..._regression.with_noise import fit_with_noise
 from ..problem import Problem
+from .population import SPREAD_NATS, aligned, price_of_variation
 
-_SPREAD_NATS = 3.0  # for stating how widely a parameter varies
 _PLAINLY_VARIES = 12.0  # the median square of its groups' distances from the middle, in standard errors
 _NEAR = 5.0  # nats
 _SHAPES_JUDGED = 3  # groups
@@ -50,14 +50,15 @@ class Judge:
         self, expr: Expr, values: np.ndarray, varying: np.ndarray | None = None, rival: float = math.inf
     ) -> Judged:
         """From the scopes given, or else from all varying. It gives up on a form that cannot come near the `rival`."""
-        best = self._with_scopes(expr, values, np.ones(values.shape[1], bool) if varying is None else varying)
+        scopes = np.ones(values.shape[1], bool) if varying is None else varying
+        best = self._with_scopes(expr, aligned(self.fitter(expr, scopes), values), scopes)
         if varying is not None or not math.isfinite(best.score):  # the groups may be too small for so many
             best = self._freed(
                 best if math.isfinite(best.score) else self._with_scopes(expr, values, best.varying & False)
             )
         kept = ~best.varying if varying is None else np.ones(values.shape[1], bool)
         while math.isfinite(best.score) and len(doubts := self._in_doubt(best, ~kept)):
-            if best.score - len(doubts) * (len(values) + _SPREAD_NATS + _NEAR) > rival:
+            if best.score - len(doubts) * (len(values) + SPREAD_NATS + _NEAR) > rival:
                 break
             kept[doubts[0]] = True
             trial = self._with_scopes(expr, best.fit.params, best.varying & (np.arange(len(kept)) != doubts[0]))
@@ -119,9 +120,7 @@ class Judge:
                 ]
                 prices = self.problem.score.prices(forms[0], rows, Gaussian())
                 prices["shape"] = float(np.mean(list(map(self.problem.score.shape.nats, forms))))
-                grams = replace(self, objective=Objective(rows)).fitter(expr, varying).grams(values)[1]
-                own = np.flatnonzero(varying)
-                variation = _price_of_variation(grams[:, own[:, None], own], values[:, own])
+                variation = price_of_variation(replace(self, objective=Objective(rows)).fitter(expr, varying), values)
                 return Judged(forms[0], fit, varying, noise, {"fit": misfit} | prices | {"groups": variation})
         return Judged(expr, fit, varying, noise, {"fit": math.inf})
 
@@ -141,19 +140,3 @@ class Judge:
                 return fit._replace(status=Status.INVALID)
             values[group if varying.any() else slice(None), free] = [leaf.value for leaf in parameters(steered)]
         return fit._replace(params=values)
-
-
-def _price_of_variation(information: np.ndarray, values: np.ndarray) -> float:
-    """Each group's own values are taken as drawn from a Gaussian, whose centre and width are fitted."""
-    count, size = values.shape
-    centre = np.median(values, axis=0)
-    width = np.maximum(np.quantile(np.abs(values - centre), 0.68, axis=0), 1e-9 * np.abs(centre) + 1e-100)
-    for _ in range(8):
-        gains, axes = np.linalg.eigh(np.nan_to_num(information * np.outer(width, width)).clip(-1e30, 1e30))
-        doubt, offsets = axes / (1 + np.abs(gains))[:, None, :] @ axes.mT, (values - centre) / width
-        drawn = offsets - (doubt @ offsets[..., None])[..., 0]
-        nats = (np.log1p(np.abs(gains)).sum() + np.sum(offsets * drawn)) / 2
-        centre = centre + width * drawn.mean(axis=0)
-        width = width * np.sqrt(drawn.var(axis=0) + np.abs(doubt.diagonal(axis1=1, axis2=2)).mean(axis=0))
-    # One group's worth has been paid for as the formula's parameters.
-    return float(np.nan_to_num(nats, nan=np.inf)) * (count - 1) / count + _SPREAD_NATS * size
