@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from ._core.primitives import Primitive
 from ._core.trees import Tree
+from ._dynamics.find import find_dynamics
+from ._dynamics.system import System
 from ._fitting.linear import solve_linear
 from ._fitting.pure_nonlinear import solve_nonlinear
 from ._fitting.solution import Solution, Status
@@ -22,17 +24,19 @@ from ._search.search import search
 if TYPE_CHECKING:
     from ._estimator import SymbolicRegressor as SymbolicRegressor
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Model",
     "Primitive",
     "SearchResult",
     "Solution",
     "Status",
+    "System",
     "Tree",
     "compare",
     "dry_run",
     "find_basis",
+    "find_dynamics",
     "fit",
     "fit_basis",
     "fit_linear",

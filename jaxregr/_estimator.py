@@ -85,13 +85,22 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         """`groups` are the rows' labels, if no column of X holds them. `predict` then needs them too."""
         options = self.get_params(deep=False) | ({} if groups is None else {"groups": groups})
         has_labels = is_named(X) and (options["groups"] is not None or bool(text_columns(X)))
+        name = getattr(y, "name", None)
         X, y = validation.validate_data(self, X, y, skip_check_array=has_labels, y_numeric=True)
         if hasattr(self, "feature_names_in_") and not has_labels:
             X = dict(zip(self.feature_names_in_, X.T, strict=True))
         seed = options.pop("random_state")
         seed = seed if isinstance(seed, int) else int(validation.check_random_state(seed).randint(2**31 - 1))
         self.result_ = search(
-            X, y, sigma=sigma, weights=weights, trials=trials, sigma_x=sigma_x, seed=seed, progress=False, **options
+            X,
+            {name: y},
+            sigma=sigma,
+            weights=weights,
+            trials=trials,
+            sigma_x=sigma_x,
+            seed=seed,
+            progress=False,
+            **options,
         )
         if self.result_.stopped == "interrupted":  # or a cross-validation would go on to its next fold
             raise KeyboardInterrupt

@@ -1,10 +1,11 @@
-"""`load`: saved models and results."""
+"""`load`: saved models, results and systems."""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
 from ._core.primitives import Primitive
+from ._dynamics.system import system_of
 from ._io.documents import read_document
 from ._models import records
 from ._models.grouped import model_of
@@ -14,7 +15,7 @@ from ._search.result import SearchResult
 
 
 def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
-    """The `Model` or `SearchResult` that `save` wrote. Nothing in the file is run.
+    """The `Model`, `SearchResult` or `System` that `save` wrote. Nothing in the file is run.
 
     A custom primitive must be passed again only if NumPy's functions cannot express it.
     """
@@ -23,6 +24,8 @@ def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
         raise ValueError(f"{path} is a checkpoint: pass it to the same search as checkpoint= to get its result")
     custom = {primitive.name: primitive.opaque for primitive in primitives}
     try:
+        if document["kind"] == "system":
+            return system_of(document, custom)
         data = records.to_data(document["data"])
         if document["kind"] == "model":
             return model_of(records.to_model(document["model"], data, custom))

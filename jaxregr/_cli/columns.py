@@ -73,6 +73,7 @@ def training_set(options: Namespace, formulas: Sequence[str] = ()) -> tuple[dict
                 X[name] = sheet.values(i, options.dropna)
         labels = {sheet.label(i): sheet.labels(i) for i in map(sheet.find, options.groups or ())}
         data = {role: column(name) for role, name in roles.items()} | {"X": X | labels}
+        data["y"] = {sheet.label(sheet.find(options.target)) if sheet.header else "y": data["y"]}
         errors = {name_of(name): column(source) for name, source in options.sigma_x}
     more = {"sigma_x": errors or None, "scatter": options.scatter, "dropna": options.dropna}
     return data | more | ({"groups": list(labels)} if labels else {}), name_of

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .checks import numbers, require_finite
-from .groups import Groups, is_named
+from .groups import Groups, is_named, keys_of
 from .names import Variables, by_column, identifiers
 from .neighbours import nearest_rows
 from .rounding import resolution_of, rounding_of, steps_of
@@ -32,6 +32,7 @@ class Dataset:
     sigma_x: np.ndarray | None = None  # like the columns
     scatter: bool = False  # y has noise beyond its sigma
     blur: np.ndarray | None = None  # the noise in y that one formula's slope makes of sigma_x
+    target: str = "y"  # its name
 
     def __len__(self) -> int:
         return len(self.y)
@@ -170,8 +171,8 @@ def prepare(
 
     A named column that is not all finite numbers is left out if its identifier is `ignorable`.
     """
-    variables, columns, layout = _split(X, ignorable)
-    y = _vector(y, "y")
+    variables, columns, layout = split_columns(X, "X", ignorable)
+    target, y = named_target(y)
     if len(y) == 0:
         raise ValueError("X and y have no rows")
     if columns.shape[1] != len(y):
@@ -204,7 +205,17 @@ def prepare(
         name: _cholesky(values[keep][:, keep]) if values.ndim == 2 else values[keep] for name, values in extras.items()
     }
     noise = chosen["weights"] ** -0.5 if "weights" in chosen else chosen.get("sigma")
-    data = Dataset(columns[:, keep], y[keep], noise, variables, layout, "weights" in chosen, chosen.get("trials"), kept)
+    data = Dataset(
+        columns[:, keep],
+        y[keep],
+        noise,
+        variables,
+        layout,
+        "weights" in chosen,
+        chosen.get("trials"),
+        kept,
+        target=target,
+    )
     if not groups and errors is None and not scatter:
         return data
     if data.is_correlated:
@@ -213,10 +224,29 @@ def prepare(
     return replace(data, groups=groups and groups.rows(keep).without_empty(), sigma_x=errors, scatter=bool(scatter))
 
 
+def split_targets(y: Any) -> list[Any]:
+    """Each column of y, with its name if it has one."""
+    if is_named(y):
+        keys = keys_of(y)
+        if len(set(keys)) < len(keys):
+            raise ValueError(f"y has two columns named {Counter(keys).most_common(1)[0][0]!r}")
+        return [{key: y[key]} for key in keys] or [y]
+    return list(numbers(y, "y").T) if np.ndim(y) == 2 and np.shape(y)[1] > 1 else [y]
+
+
+def named_target(y: Any) -> tuple[str, np.ndarray]:
+    name = getattr(y, "name", None)
+    if is_named(y):
+        if len(keys := keys_of(y)) != 1:
+            raise ValueError(f"y must be one column, but has {len(keys)}")
+        name, y = keys[0], y[keys[0]]
+    return name if isinstance(name, str) and name.strip() else "y", _vector(y, "y")
+
+
 def _errors_of_x(given: Any, variables: Variables, rows: int) -> np.ndarray:
     errors = np.zeros((len(variables), rows))
     if is_named(given):
-        given = {key: given[key] for key in (given.columns if hasattr(given, "columns") else given)}
+        given = {key: given[key] for key in keys_of(given)}
     elif len(variables) == 1 or np.ndim(given) == 0:
         given = [given] * len(variables)
     elif np.shape(given) in ((len(variables),), (rows, len(variables))):
@@ -269,28 +299,32 @@ def _vector(values: Any, label: str) -> np.ndarray:
     return array.reshape(-1)
 
 
-def _common_length(columns: Mapping[Any, Any]) -> int:
+def _common_length(columns: Mapping[Any, Any], label: str = "X") -> int:
     lengths = {key: np.size(values) for key, values in columns.items()}
     if len(set(lengths.values())) != 1:
-        raise ValueError(f"the columns of X differ in length: {lengths}" if lengths else "X has no columns")
+        raise ValueError(
+            f"the columns of {label} differ in length: {lengths}" if lengths else f"{label} has no columns"
+        )
     return next(iter(lengths.values()))
 
 
-def _split(X: Inputs, ignorable: Callable[[str], bool]) -> tuple[Variables, np.ndarray, str]:
+def split_columns(
+    X: Inputs, label: str, ignorable: Callable[[str], bool] = lambda name: False
+) -> tuple[Variables, np.ndarray, str]:
     if is_named(X):
-        keys = list(X.columns if hasattr(X, "columns") else X)
+        keys = keys_of(X)
         if len(set(keys)) < len(keys):
-            raise ValueError(f"X has two columns named {Counter(keys).most_common(1)[0][0]!r}")
+            raise ValueError(f"{label} has two columns named {Counter(keys).most_common(1)[0][0]!r}")
         variables = identifiers(keys)
         variables = {
             name: key for name, key in variables.items() if not ignorable(name) or _is_clean(X[key])
         } or variables
-        columns = {key: _vector(X[key], f"column {key!r} of X") for key in variables.values()}
-        _common_length(columns)
+        columns = {key: _vector(X[key], f"column {key!r} of {label}") for key in variables.values()}
+        _common_length(columns, label)
         return variables, np.array(list(columns.values())), "named"
-    array = numbers(X, "X")
+    array = numbers(X, label)
     if array.ndim not in (1, 2) or array.shape[1:] == (0,):
-        raise ValueError(f"X must have shape (rows,) or (rows, variables), not {array.shape}")
+        raise ValueError(f"{label} must have shape (rows,) or (rows, variables), not {array.shape}")
     unnamed = np.atleast_2d(array.T)
     return identifiers(list(range(len(unnamed)))), unnamed, "vector" if array.ndim == 1 else "matrix"
 

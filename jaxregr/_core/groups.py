@@ -68,19 +68,19 @@ def is_named(X: Any) -> bool:
     return isinstance(X, Mapping) or hasattr(X, "columns")
 
 
-def _keys_of(X: Any) -> list[Hashable]:
+def keys_of(X: Any) -> list[Hashable]:
     return list(X.columns if hasattr(X, "columns") else X) if is_named(X) else []
 
 
 def _without(X: Any, keys: Sequence[Hashable]) -> Any:
-    return {key: X[key] for key in _keys_of(X) if key not in keys} if keys else X
+    return {key: X[key] for key in keys_of(X) if key not in keys} if keys else X
 
 
 def split_groups(X: Any, groups: Any) -> tuple[Any, Groups | None]:
     """X without the columns that `groups` names, if it names any and is not the labels themselves."""
     if groups is None or groups is False:
         return X, None
-    known = _keys_of(X)
+    known = keys_of(X)
     listed = isinstance(groups, list | tuple) and len(set(groups)) == len(groups) > 0
     if isinstance(groups, str | Integral) or (listed and all(isinstance(key, str) and key in known for key in groups)):
         keys = list(groups) if listed else [groups]
@@ -109,7 +109,7 @@ def text_columns(X: Any) -> list[Hashable]:
         )
         return 2 * sum(map(is_number, present)) < len(present)
 
-    return [key for key in _keys_of(X) if is_text(X[key])]
+    return [key for key in keys_of(X) if is_text(X[key])]
 
 
 def split_text(X: Any, groups: Any) -> tuple[Any, Groups | None]:

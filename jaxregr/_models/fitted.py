@@ -52,6 +52,11 @@ class Fitted:
         return dict(self._data.variables)
 
     @property
+    def target(self) -> str:
+        """The name of y, if it came with one."""
+        return self._data.target
+
+    @property
     def params(self) -> np.ndarray:
         return np.array([node.value for node in parameters(self._parametrised)], np.float64)[self._order]
 
@@ -107,6 +112,12 @@ class Fitted:
     def sse(self) -> float:
         """The sum of squared residuals; χ² if sigma was given."""
         return self._data.sse(self.fitted)
+
+    @property
+    def reduced_chi_squared(self) -> float:
+        """χ² per degree of freedom. It is NaN without sigma."""
+        spare = len(self._data) - self.rank
+        return self.sse / spare if self._data.noise_is_known and spare > 0 else math.nan
 
     @cached_property
     def loss(self) -> float:
@@ -233,7 +244,14 @@ class Fitted:
         errors = np.hypot.reduce(self._root, axis=1, initial=0)
         return np.where(self._uncertainty.undetermined[self._places], np.inf, errors)
 
+    @property
+    def correlation(self) -> np.ndarray:
+        """Between the parameters. It is NaN for one that is fixed, or that the data leave open."""
+        with np.errstate(all="ignore"):
+            return np.clip(self.covariance / self.stderr / self.stderr[:, None], -1, 1)
+
     def param_intervals(self, level: float = 0.95) -> Interval:
+        """The `lower` and `upper` ends that hold each parameter with this probability."""
         width = self.stderr * self._quantile(level)
         return Interval(self.params - width, self.params + width)
 

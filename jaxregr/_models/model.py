@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core.printer import to_text
 from .._io.documents import Record, write_document
-from . import exports, plots, records, reports
+from . import exports, latex, plots, records, reports
 from .fitted import Fitted
 from .pure import centred_polynomial, pure_function
 
@@ -28,13 +28,19 @@ class Model(Fitted):
         return reports.summary(self)
 
     def __repr__(self) -> str:
-        return f"Model({to_text(self._expression, 6)}, sse={self.sse:.6g})"
+        return f"Model({to_text(self._expression, 6)}, {'χ²' if self._data.noise_is_known else 'sse'}={self.sse:.6g})"
 
     def _repr_latex_(self) -> str:
         return f"$\\displaystyle {self.to_latex()}$"
 
-    def to_latex(self, digits: int | None = 4) -> str:
-        return exports.to_latex(self._expression, self._labels, digits)
+    def to_latex(self, digits: int | None = 4, names: bool = False) -> str:
+        """The formula, with its parameters to so many `digits` (`None` for all), or by their `names`."""
+        return latex.formula(self._parametrised if names else self._expression, self._labels, digits, names)
+
+    def to_latex_table(self) -> str:
+        """The equation with its parameters by name, and a table of each value ± its error."""
+        table = latex.parameter_table(self.param_names, self.params, self.stderr, self.param_units)
+        return latex.display(f"{latex.name(self.target)} = {self.to_latex(names=True)}") + table
 
     def to_sympy(self) -> Any:
         """Over real symbols named as in `variables`."""
@@ -46,17 +52,20 @@ class Model(Fitted):
 
     def to_pandas(self) -> Any:
         """The parameters with their errors and 95% intervals."""
-        return reports.parameter_table(self).to_pandas().set_index("parameter")
+        return reports.parameter_table(self).to_pandas(index="parameter")
 
     def plot(self, *others: "Model", level: float | None = 0.95, ax: Any = None) -> Any:
         """The data with this fit, any others, and their confidence bands; for several variables, predicted
-        against observed. Like every plot, it returns the matplotlib axes."""
+        against observed. `level=None` leaves the bands out. An axis is logarithmic if its data span decades.
+        Like every plot, it draws on `ax` or a new figure, and returns the matplotlib axes."""
         return plots.fits([self, *others], level, ax)
 
     def plot_residuals(self, *others: "Model", ax: Any = None) -> Any:
+        """Of this model and any others, as the noise model sees them."""
         return plots.residuals([self, *others], ax)
 
     def plot_tree(self, ax: Any = None) -> Any:
+        """The formula as a tree of operators."""
         return plots.tree(self._expression, ax)
 
     def save(self, path: str | os.PathLike) -> None:

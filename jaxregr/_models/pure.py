@@ -36,6 +36,17 @@ def grouped_function(
 
 
 @usual_promotion
+def rates_function(forms: list[Expr], variables: Variables, params: dict[str, Array], state: Array) -> jax.Array:
+    """Each form's value, along the last axis as the state's variables are."""
+    if (state := _array(state)).shape[-1:] != (len(variables),):
+        raise ValueError(
+            f"the state's last axis must have {len(variables)} variable(s), but its shape is {state.shape}"
+        )
+    columns = {name: state[..., i] for i, (name, _) in enumerate(variables)}
+    return jnp.stack([pure_function(form, variables, params, columns) for form in forms], axis=-1)
+
+
+@usual_promotion
 def centred_polynomial(centred: Expr, plain: Expr, variables: Variables, params: PyTree, X: PyTree) -> jax.Array:
     """The plain powers' coefficients cancel, so only their change from the fitted ones goes through those powers."""
     (column,) = _columns(plain, variables, X).values()

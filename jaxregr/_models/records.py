@@ -11,7 +11,7 @@ import numpy as np
 from .._core.data import Dataset
 from .._core.expression import Expr, custom_operators, evaluate, map_parameters, parameter, parameters
 from .._core.groups import Groups
-from .._core.names import usable_name
+from .._core.names import Variables, usable_name
 from .._core.operators import CALLABLE, Operator
 from .._core.parser import parse
 from .._core.printer import to_text
@@ -63,17 +63,21 @@ class Parts(NamedTuple):
     by_group: ByGroup | None = None
 
 
-def of_data(data: Dataset) -> Record:
-    keys = [
-        key if isinstance(key, str) else int(key) if isinstance(key, int | np.integer) else name
-        for name, key in data.variables.items()
-    ]
+def of_variables(variables: Variables) -> Record:
     return {
-        "variables": dict(zip(data.names, keys, strict=True)),
+        name: key if isinstance(key, str) else int(key) if isinstance(key, Integral) else name
+        for name, key in variables.items()
+    }
+
+
+def of_data(data: Dataset) -> Record:
+    return {
+        "variables": of_variables(data.variables),
+        "target": data.target,
         "layout": data.layout,
         "relative": data.relative,
         "scatter": data.scatter,
-        "groups": data.groups and _of_groups(data.groups),
+        "groups": of_groups(data.groups),
     } | {name: packed(getattr(data, name)) for name in _ARRAYS}
 
 
@@ -85,12 +89,21 @@ def to_data(record: Record) -> Dataset:
     data = Dataset(
         columns, y, sigma, dict(record["variables"]), record["layout"], record["relative"], trials, positions
     )
-    if groups := record.get("groups"):
-        groups = Groups(tuple(groups["labels"]), unpacked(groups["codes"]).astype(int), tuple(groups["keys"]))
-    return replace(data, groups=groups, sigma_x=sigma_x, scatter=bool(record.get("scatter")))
+    groups, target = to_groups(record.get("groups")), str(record.get("target", "y"))
+    return replace(data, groups=groups, sigma_x=sigma_x, scatter=bool(record.get("scatter")), target=target)
 
 
-def _of_groups(groups: Groups) -> Record:
+def to_groups(record: Record | None) -> Groups | None:
+    return (
+        Groups(tuple(record["labels"]), unpacked(record["codes"]).astype(int), tuple(record["keys"]))
+        if record
+        else None
+    )
+
+
+def of_groups(groups: Groups | None) -> Record | None:
+    if groups is None:
+        return None
     keys = [key if isinstance(key, str) else int(key) for key in groups.keys if isinstance(key, str | Integral)]
     return {"labels": groups.labels, "codes": packed(groups.codes), "keys": keys}
 

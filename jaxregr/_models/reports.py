@@ -1,10 +1,14 @@
 """What is reported of one model, and of several side by side."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .fitted import Fitted
 from .tables import Table
+
+_MOST_CORRELATED = 10  # parameters
+_UNLIKELY = 0.005  # in each tail of χ²
 
 
 class Report(str):
@@ -17,13 +21,46 @@ class Report(str):
 def parameter_table(model: Fitted) -> Table:
     columns = model.param_names, *(array.tolist() for array in (model.params, model.stderr, *model.param_intervals()))
     names = "parameter", "value", "stderr", "lower 95%", "upper 95%"
-    rows, units = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)], model.param_units
-    return Table([row | {"unit": units[row["parameter"].partition("[")[0]]} for row in rows] if units else rows)
+    return Table([dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]).with_units(
+        model.param_units
+    )
+
+
+def headings(model: Fitted) -> dict[str, str]:
+    return {"sse": "χ²"} if model._data.noise_is_known else {}
+
+
+def _correlations(model: Fitted) -> Table:
+    """Below the diagonal."""
+    names = model.param_names
+    if not 1 < len(names) <= _MOST_CORRELATED:
+        return Table([])
+    cells = [
+        [f"{value:6.3f}" if j < i else "" for j, value in enumerate(row)] for i, row in enumerate(model.correlation)
+    ]
+    return Table(
+        [
+            {"correlation of": name} | dict(zip(names[:-1], row, strict=False))
+            for name, row in zip(names, cells, strict=True)
+        ][1:]
+    )
+
+
+def _chi_squared(model: Fitted) -> list[str]:
+    """Scatter and errors in x are meant to take it beyond one."""
+    from scipy.special import chdtrc  # slow to import
+
+    if math.isnan(ratio := model.reduced_chi_squared) or model._data.has_more_noise:
+        return []
+    chance, text = chdtrc(len(model._data) - model.rank, model.sse), f"χ² per degree of freedom is {ratio:.3g}"
+    if chance < _UNLIKELY:
+        return [f"{text}, far above one: the formula misses something, or sigma is too small."]
+    return [f"{text}, far below one: sigma may be too large." if chance > 1 - _UNLIKELY else f"{text}."]
 
 
 def facts(model: Fitted) -> list[str]:
-    """What its formula does not show: which parameters vary, and which have units."""
-    found = []
+    """What its formula does not show: how χ² came out, which parameters vary, and which have units."""
+    found = _chi_squared(model)
     if groups := model._data.groups:
         own = [name for name in model._data.names if name not in model.variables]
         origin = f" of {', '.join(map(repr, groups.keys))}" * bool(groups.keys)
@@ -57,11 +94,12 @@ def summary(model: Fitted) -> Report:
         "status": model.status,
     }
     parts = (
-        f"y = {model.template}",
+        f"{model.target} = {model.template}",
         parameter_table(model),
-        f"Noise: {model.noise}.",
+        _correlations(model),
+        "\n".join([f"Noise: {model.noise}.", *facts(model)]),
         Table([fit]),
-        Table([_quality(model)]),
+        Table([_quality(model)], headings(model)),
         Table([_assumptions(model)]),
     )
     return Report("\n\n".join(filter(None, map(str, parts))))
@@ -90,5 +128,6 @@ def compare(models: Sequence[Fitted] | Mapping[str, Fitted]) -> Table:
             | _assumptions(model)
             | {"formula": model}
             for name, model in named.items()
-        ]
+        ],
+        headings(next(iter(named.values()))),
     )

@@ -2,13 +2,13 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._core.expression import evaluate, parameters, with_values
 from .._core.optional import optional
 from .._core.printer import to_text
-from .exports import to_latex
+from . import latex
 from .fitted import Fitted
 
 
@@ -17,11 +17,14 @@ class Table:
     """Rows of named cells. A cell that holds a model shows its formula."""
 
     rows: Sequence[Mapping[str, Any]]
+    shown_as: Mapping[str, str] = field(default_factory=dict)  # headings for people, where programs have others
+
+    @property
+    def _headings(self) -> list[str]:
+        return [self.shown_as.get(name, name) for row in self.rows[:1] for name in row]
 
     def __str__(self) -> str:
-        lines = (
-            [list(self.rows[0]), *([_text(value) for value in row.values()] for row in self.rows)] if self.rows else []
-        )
+        lines = [self._headings, *([_text(value) for value in row.values()] for row in self.rows)] if self.rows else []
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         aligners = [
             str.rjust if isinstance(value, int | float) else str.ljust
@@ -41,25 +44,30 @@ class Table:
 
         def cell(value: Any) -> str:
             if isinstance(value, Fitted):
-                latex = to_latex(value._expression, value._labels, _digits_needed(value))
-                return f'<td style="text-align:left">{convert(latex)}</td>'
+                text = latex.formula(value._expression, value._labels, _digits_needed(value))
+                return f'<td style="text-align:left">{convert(text)}</td>'
             return f'<td style="padding-right:1em">{html.escape(_text(value))}</td>'
 
-        head = "".join(
-            f'<th style="text-align:left">{html.escape(name)}</th>' for name in (self.rows[0] if self.rows else ())
-        )
+        head = "".join(f'<th style="text-align:left">{html.escape(name)}</th>' for name in self._headings)
         body = "".join(f"<tr>{''.join(map(cell, row.values()))}</tr>" for row in self.rows)
         # The classes stop MathJax from reading a column's name as TeX.
         return (
             f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
         )
 
-    def to_pandas(self) -> Any:
+    def with_units(self, units: Mapping[str, str]) -> "Table":
+        """For a table of parameters."""
+        return (
+            Table([{**row, "unit": units[row["parameter"].partition("[")[0]]} for row in self.rows]) if units else self
+        )
+
+    def to_pandas(self, index: str | None = None) -> Any:
         plain = [
             {name: value.formula if isinstance(value, Fitted) else value for name, value in row.items()}
             for row in self.rows
         ]
-        return optional("pandas", "export").DataFrame(plain)
+        frame = optional("pandas", "export").DataFrame(plain)
+        return frame.set_index(index) if index and plain else frame
 
 
 def _digits_needed(model: Fitted, digits: int = 5) -> int:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.checks import numbers, require_count, require_finite
-from .._core.data import Dataset, Inputs, prepare
+from .._core.checks import require_count, require_finite
+from .._core.data import Dataset, Inputs, named_target, prepare, split_targets
 from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable, with_values
 from .._core.operators import MUL, POW, SUB
 from .._core.parser import parse, unused_by
@@ -165,11 +165,11 @@ def _responses(
     dropna: bool,
     ignorable: Callable[[str], bool] = lambda name: False,
 ) -> list[Dataset]:
-    several = np.ndim(y) == 2 and np.shape(y)[1] > 1
-    table = numbers(y, "y") if several else None
-    if table is not None and dropna:
-        table[~np.isfinite(table).all(axis=1)] = np.nan
-    columns = [y] if table is None else list(table.T)
+    columns = split_targets(y)
+    if len(columns) > 1 and dropna:  # they share one factorisation, and so their rows
+        named = list(map(named_target, columns))
+        whole = np.isfinite([values for _, values in named]).all(axis=0)
+        columns = [{name: np.where(whole, values, np.nan)} for name, values in named]
     return [
         prepare(X, column, sigma, dropna, True, weights, None, ignorable, None, sigma_x, scatter) for column in columns
     ]

@@ -80,7 +80,7 @@ class Score(Guide):
 
     def prices(self, expr: Expr, data: Dataset, noise: Noise) -> dict[str, float]:
         numbers = number_prices(expr, data, noise)
-        numbers = numbers._replace(units=self._dimensions(expr)) if self.units else numbers
+        numbers = numbers._replace(units=self.dimensions(expr)) if self.units else numbers
         return {"form": self.form(expr), **numbers._asdict(), "shape": self.shape.nats(expr)}
 
     def price(self, expr: Expr, objective: Objective, noise: Noise) -> float:
@@ -88,7 +88,7 @@ class Score(Guide):
 
     def rough_price(self, expr: Expr, regular: bool, objective: Objective, loss: float) -> float:
         numbers = len(parameters(expr)) * float(_amplitude_precision(objective, loss))
-        return self.form(expr) + numbers + self._dimensions(expr) + POLE_NATS * (not regular)
+        return self.form(expr) + numbers + self.dimensions(expr) + POLE_NATS * (not regular)
 
     def least_price(self, size: Array, n_params: Array, objective: Objective, loss: Array) -> Array:
         return size / 2 + n_params * np.maximum(_amplitude_precision(objective, loss), PARAMETER_NATS)
@@ -102,7 +102,7 @@ class Score(Guide):
         except ArithmeticError:
             return math.inf
 
-    def _dimensions(self, expr: Expr) -> float:
+    def dimensions(self, expr: Expr) -> float:
         return _DIMENSION_NATS * self.units.count(expr) if self.units else 0.0
 
 

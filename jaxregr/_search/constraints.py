@@ -27,7 +27,14 @@ class Constraints:
 
     @classmethod
     def of(
-        cls, data: Dataset, require: Any, forbid: Any, max_params: int | None, only: Sequence[Primitive] | None = None
+        cls,
+        data: Dataset,
+        require: Any,
+        forbid: Any,
+        max_params: int | None,
+        only: Sequence[Primitive] | None = None,
+        units: Units | None = None,
+        curve: CurveLimits | None = None,
     ) -> "Constraints":
         """`only` limits models to the functions in those primitives."""
         lookup = {key: i for i, pair in enumerate(data.variables.items()) for key in pair}
@@ -37,7 +44,7 @@ class Constraints:
         banned, nestings = _bans_and_nestings(forbid)
         vocabulary = Vocabulary.of(banned, None if only is None else [primitive.template for primitive in only])
         limit = None if max_params is None else require_count(max_params, "max_params", 0)
-        return cls(frozenset(lookup[name] for name in names), nestings, limit, vocabulary)
+        return cls(frozenset(lookup[name] for name in names), nestings, limit, vocabulary, units, curve)
 
     def usable(self, primitives: Sequence[Primitive]) -> tuple[Primitive, ...]:
         kept = tuple(primitive for primitive in primitives if self.vocabulary.may_use(primitive.template))

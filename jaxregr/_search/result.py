@@ -11,16 +11,17 @@ import numpy as np
 from .._core.checks import require_count
 from .._core.expression import columns_used
 from .._io.documents import Record, write_document
-from .._models import plots, records, reports
+from .._models import latex, plots, records, reports
 from .._models.model import Model
 from .._models.tables import Table, short_formula
 from .._noise.objective import Objective
 from .._scoring.criteria import LENGTH, SCORE
 from .coverage import Coverage
 
-_NEAR_TIE = 0.05  # of the evidence
+NEAR_TIE = 0.05  # of the evidence
+_SHOWN = 8  # of the front's models, at most, when it is printed
 _LONG_FORM = 40  # nats: more than any of the known laws costs
-_ENDINGS = {
+ENDINGS = {
     "complete": "every candidate was tried",
     "exact": "the best model fits to the data's rounding",
     "settled": "no larger model could win",
@@ -57,9 +58,23 @@ class SearchResult:
         """The best `n` by the selection criterion, on the front or not. Up to 50 are kept."""
         return self.ranked[: require_count(n, "n", 0)]
 
-    def _table(self) -> Table:
-        shown = dict.fromkeys([*self.front, self.best, *self.guesses])
-        models = sorted(shown, key=lambda model: (model.complexity, model.loss))
+    def _steps_that_matter(self) -> list[Model]:
+        """Of a long front: its simplest model, those that gain most on all simpler ones, and the best beyond `best`."""
+        if len(self.front) <= _SHOWN:
+            return self.front
+        simpler = [model for model in self.front if model.complexity < self.best.complexity]
+        gains = -np.diff(np.minimum.accumulate([min(model.score, 1e300) for model in simpler]))
+        steps = [simpler[i + 1] for i in np.argsort(-gains, kind="stable")[: _SHOWN - 4] if gains[i] > 0]
+        others = sorted(self.front[len(simpler) :], key=lambda model: model.score)
+        return [self.front[0], *steps, *[model for model in others if model is not self.best][:2]]
+
+    def _listed(self, full: bool) -> list[Model]:
+        shown = dict.fromkeys([*(self.front if full else self._steps_that_matter()), self.best, *self.guesses])
+        return sorted(shown, key=lambda model: (model.complexity, model.loss))
+
+    def table(self, full: bool = True) -> Table:
+        """The front, the best model and the guesses, to print or show. Unless it is `full`, a long front is cut to
+        the steps that matter, as when the result is printed."""
 
         def row(model: Model) -> Record:
             parts = {name: round(value, 2) for name, value in model.score_parts.items()}
@@ -73,17 +88,21 @@ class SearchResult:
                 | {"formula": model}
             )
 
-        return Table(list(map(row, models)))
+        return Table(list(map(row, self._listed(full))), reports.headings(self.best))
+
+    def _omission(self) -> list[str]:
+        count = len(self._listed(True)) - len(self._listed(False))
+        return [f"The front has {count} more models: see result.table()."] * bool(count)
 
     def _remarks(self) -> list[str]:
         """What a reader should know before trusting the best model."""
         size = self.coverage.complete_size
-        ending = f"Exhaustive up to size {size}. " * bool(size) + f"The search ended because {_ENDINGS[self.stopped]}."
+        ending = f"Exhaustive up to size {size}. " * bool(size) + f"The search ended because {ENDINGS[self.stopped]}."
         known = [*self.notes, *reports.facts(self.best)]
         if self.criterion != SCORE:
             return [*known, *[f"Noise: {self.best.noise}."] * (not self.best._noise.is_least_squares), ending]
         remarks, weights = [*known, f"Noise: {self.best.noise}."], self.weights
-        if ties := [i for i, weight in enumerate(weights) if i and weight >= _NEAR_TIE]:
+        if ties := [i for i, weight in enumerate(weights) if i and weight >= NEAR_TIE]:
             remarks.append("Near ties, with their shares of the evidence:")
             remarks += [f"{weights[i]:5.0%}  {short_formula(self.ranked[i])}" for i in (0, *ties)]
         exact = self.best._data.is_matched_by(self.best.fitted)
@@ -112,24 +131,37 @@ class SearchResult:
             for i, (name, key) in enumerate(self.best.variables.items())
             if i in used and isinstance(key, str) and key != name
         ]
-        return "\n".join([str(self._table()), "", *renamed, *self._verdicts(), *self._remarks()])
+        return "\n".join([str(self.table(False)), "", *self._omission(), *renamed, *self._verdicts(), *self._remarks()])
 
     def _repr_html_(self) -> str:
-        return f"{self._table()._repr_html_()}" + "".join(
+        return f"{self.table(False)._repr_html_()}" + "".join(
             f'<p class="tex2jax_ignore mathjax_ignore">{html.escape(line)}</p>'
-            for line in [*self._verdicts(), *self._remarks()]
+            for line in [*self._omission(), *self._verdicts(), *self._remarks()]
         )
 
     def to_pandas(self) -> Any:
         """The front, and the best model and the guesses if they are not on it."""
-        table = self._table()
+        table = self.table()
         frame = table.to_pandas()
         frame = frame.assign(**{name: frame[name] == "*" for name in ("best", "guess") if name in frame})
         frame["description length"] = [round(row["formula"].description_length, 2) for row in table.rows]
         return frame
 
+    def to_latex_table(self, full: bool = False) -> str:
+        """The front's steps that matter, or if `full` all of it, with each parameter's value ± its error."""
+        rows, error = [], r"$\chi^2$" if self.best._data.noise_is_known else "SSE"
+        for model in self._listed(full):
+            triples = zip(model.param_names, model.params, model.stderr, strict=True)
+            values = [f"${latex.parameter_name(name)} = {latex.with_error(*both)}$" for name, *both in triples]
+            figures = [f"${latex.number(model.complexity)}$", f"${latex.number(model.sse)}$", f"${model.score:.1f}$"]
+            mark = r"$\star$" if model is self.best else ""
+            rows += [[mark, *figures, rf"$\displaystyle {model.to_latex(names=True)}$", "".join(values[:1])]]
+            rows += [[*[""] * 5, value] for value in values[1:]]
+        heads = ["", "Complexity", error, "Score", f"${latex.name(self.best.target)}$", "Parameters"]
+        return latex.tabular("lrrrll", heads, rows)
+
     def plot(self, ax: Any = None) -> Any:
-        """Error against complexity along the front."""
+        """Error and score against complexity, along the front."""
         return plots.front(
             self.front,
             self.best,

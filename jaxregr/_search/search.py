@@ -45,10 +45,12 @@ from .proposers.sweep import as_proportion
 from .result import SearchResult
 from .selection import FINALISTS, Selector
 from .settings import DEFAULT_BUDGET, LEAST_WORK_PER_SECOND, EvidenceSettings, budgeted, exhaustive
+from .targets import for_each_target
 
 MAX_EXHAUSTIVE_VARIABLES = 100
 
 
+@for_each_target
 def search(
     X: Inputs,
     y: ArrayLike,
@@ -128,11 +130,8 @@ def search(
     whole, unit = (calibrated(given), 1.0) if in_own_units else _at_a_usual_size(calibrated(given))
     data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
     only = None if max_size or set(PARAMETRIC) <= set(chosen) else chosen
-    constraints = replace(
-        Constraints.of(data, require, forbid, max_params, only),
-        units=Units.of(x_units, y_units, data.variables),
-        curve=CurveLimits.of(shape, y_range, data),
-    )
+    units, curve = Units.of(x_units, y_units, data.variables), CurveLimits.of(shape, y_range, data)
+    constraints = Constraints.of(data, require, forbid, max_params, only, units, curve)
     proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
     proportions &= constraints.allow(as_proportion(ARGUMENT)) and not (outer or template)
     frame = _checked_template(template, outer, data, constraints, max_size)

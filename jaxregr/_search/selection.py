@@ -116,7 +116,7 @@ class Selector:
                     if refit
                     else "the search ended before its fit"
                 )
-                warnings.warn(f"the guess {text!r} is left out: {cause}", RuntimeWarning, 4)
+                warnings.warn(f"the guess {text!r} is left out: {cause}", RuntimeWarning, 5)
         groups = front, ranked, [judged[c] for c in guesses.values() if c in judged]
         models = {id(f): f for group in groups for f in group}
         made = {key: self._model(f, refit and f is ranked[0]) for key, f in models.items()}

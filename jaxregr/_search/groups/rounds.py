@@ -167,7 +167,7 @@ class GroupSearch:
         ]
         guesses = {text: self._guess(judge, text) for text in problem.guesses}
         for text in [text for text, judged in guesses.items() if not math.isfinite(judged.score)]:
-            warnings.warn(f"the guess {text!r} is left out: no fit of it suits every group", RuntimeWarning, 4)
+            warnings.warn(f"the guess {text!r} is left out: no fit of it suits every group", RuntimeWarning, 5)
             del guesses[text]
         models = [self._model(judged, is_guess=True) for judged in guesses.values()]
         own = list(models)

@@ -1,6 +1,7 @@
 """Proposes the laws that linear regressions on many terms suggest, from small dictionaries to large ones."""
 
 import itertools
+import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -53,10 +54,18 @@ class TermSearch(Proposer):
         self._target = np.array([target, weights])
 
     def state(self) -> Record:
-        return {"stage": self._stage, "step": self._step, "target": None if self.view.is_whole else self._target}
+        target = None if self.view.is_whole else self._target
+        return {"stage": self._stage, "step": self._step, "target": target, "rows": self._rows}
 
     def restore(self, state: Record) -> None:
-        self._stage, self._step, self._target = state["stage"], state["step"], unpacked(state.get("target"))
+        self._stage, self._step = state["stage"], state["step"]
+        self._target = unpacked(state["target"]) if state.get("rows") == self._rows else None
+
+    @property
+    def _rows(self) -> int:
+        """Tells one choice and weighting of the rows from another, which a target does not outlast."""
+        working = self.problem.working
+        return zlib.crc32((working.data.y * working.weights).tobytes())
 
     def _remaining_steps(self) -> Iterator[Step]:
         for stage in itertools.islice(self._stages(), self._stage, None):

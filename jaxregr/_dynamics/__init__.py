@@ -1,0 +1,1 @@
+"""Finding a system of differential equations behind time series."""
