@@ -16,7 +16,7 @@ from harness import data_file, run_cases
 from laws import SUITES
 
 ROWS = 500
-VARIED = ("noise", "relative", "wild", "tell", "units", "irrelevant", "time_limit", "budget", "seed")
+VARIED = ("noise", "relative", "wild", "tell", "units", "rows", "irrelevant", "time_limit", "budget", "seed")
 NUMPY = vars(np) | {
     "__builtins__": {},
     "harmonic": lambda n: np.cumsum(1 / np.arange(1, 200))[np.rint(n).astype(int) - 1],
@@ -57,11 +57,11 @@ def value_of(code, names):
         return eval(code, NUMPY, names) + 0 * next(iter(names.values()))  # formulas from this folder or from jaxregr
 
 
-def sample(box, rng, margin=0.0):
+def sample(box, rng, margin=0.0, rows=ROWS):
     """A margin never crosses zero, where many laws end."""
     wider = {name: (low - margin * (high - low), high + margin * (high - low)) for name, (low, high) in box.items()}
     return {
-        name: rng.uniform(max(low, box[name][0] / 2) if box[name][0] >= 0 else low, high, ROWS)
+        name: rng.uniform(max(low, box[name][0] / 2) if box[name][0] >= 0 else low, high, rows)
         for name, (low, high) in wider.items()
     }
 
@@ -99,11 +99,12 @@ def run(options, name):
     law, box = suite(options.suite)[name]
     box = box | {f"unused{i}": (1, 5) for i in range(options.irrelevant)}
     rng = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
-    X = sample(box, rng)
+    rows = options.rows or ROWS
+    X = sample(box, rng, rows=rows)
     y = value_of(law, X)
     spread = y.std()
     sigma = np.hypot(options.noise * spread, options.relative * y)
-    y = y + sigma * rng.normal(size=ROWS) + 3 * spread * rng.normal(size=ROWS) * (rng.random(ROWS) < options.wild)
+    y = y + sigma * rng.normal(size=rows) + 3 * spread * rng.normal(size=rows) * (rng.random(rows) < options.wild)
     began = time.perf_counter()
     effort = {"time_limit": options.time_limit or None, "budget": options.budget} | (
         feynman_units(name) if options.units else {}
@@ -127,6 +128,7 @@ def main():
     parser.add_argument("--wild", type=float, default=0, help="the share of rows that are off by 3 times y's deviation")
     parser.add_argument("--tell", action="store_true", help="pass the true sigma")
     parser.add_argument("--units", action="store_true", help="pass the units of a Feynman formula")
+    parser.add_argument("--rows", type=int, help=f"default: {ROWS}")
     parser.add_argument("--irrelevant", type=int, default=0, help="columns to add that do not matter")
     parser.add_argument("--time-limit", type=float, default=30, help="0 for a search with no options")
     parser.add_argument("--budget", type=int, help="work that is spent even when only noise is left")

@@ -22,6 +22,12 @@ def routes(rows, folder):
     x, X, large = rng.uniform(0.1, 5, rows), rng.normal(size=(rows, 8)), rows > 1000
     y, linear = 2.1 * np.exp(-0.9 * x) + 0.4 + 0.05 * rng.normal(size=rows), X.sum(axis=1) + rng.normal(size=rows)
     data, saved = folder / "data.csv", folder / "model.json"
+    t = np.linspace(0, 9, rows)
+    spiral = np.exp(-0.2 * t[:, None]) * np.sin(2.3 * t[:, None] + [0, np.pi / 2]) + 0.02 * rng.normal(size=(rows, 2))
+
+    def command(name, *options):
+        words, cache = [sys.executable, "-m", "jaxregr", name, str(data), *options], {"JAXREGR_CACHE": str(folder)}
+        subprocess.run(words, check=True, capture_output=True, env=os.environ | cache)
 
     def fit_linear():
         import statsmodels.api as sm
@@ -92,18 +98,55 @@ def routes(rows, folder):
 
     def command_line():
         np.savetxt(data, np.column_stack([x, y]), delimiter=",", header="x,y", comments="")
-        command = [sys.executable, "-m", "jaxregr", "search", str(data), "--target", "y", "--max-size", "3"]
-        return (
-            lambda: subprocess.run(
-                command, check=True, capture_output=True, env={**os.environ, "JAXREGR_CACHE": str(folder)}
-            ),
-        )
+        return (lambda: command("search", "--target", "y", "--max-size", "3"),)
+
+    def fit_groups():
+        labels = np.arange(rows) % (rows // 20)
+        return (lambda: jr.fit(FORMULA, x, y * (1 + labels % 3), groups=labels, shared=["k"]).stderr,)
+
+    def search_groups():
+        labels = np.arange(rows) % (100 if large else 4)
+        return (lambda: jr.search(x, y * (1 + labels % 3), groups=labels),)
+
+    def errors_in_x():
+        blurred = x + 0.05 * rng.normal(size=rows)
+        return (lambda: jr.fit(FORMULA, blurred, y, START, sigma=0.03, sigma_x=0.05, scatter=True).stderr,)
+
+    def several_targets():
+        return (lambda: jr.search(x, np.column_stack([y, x + y])),)
+
+    def dynamics():
+        return (lambda: jr.find_dynamics(t, spiral),)
+
+    def simulate():
+        from scipy.integrate import solve_ivp
+
+        def theirs():
+            return solve_ivp(
+                lambda _, s: [s[1] * 2.3 - 0.2 * s[0], -2.3 * s[0] - 0.2 * s[1]],
+                t[[0, -1]],
+                [0, 1],
+                "LSODA",
+                t,
+                rtol=1e-9,
+                atol=1e-12,
+            )
+
+        system = jr.find_dynamics(t[:: 1 + rows // 200], spiral[:: 1 + rows // 200])
+        return lambda: system.simulate([0, 1], t), "solve_ivp", theirs
+
+    def dynamics_command():
+        np.savetxt(data, np.column_stack([t, spiral]), delimiter=",", header="t,u,v", comments="")
+        return (lambda: command("dynamics", "--time", "t"),)
+
+    def paper():
+        result = jr.search(x, y, sigma=0.05)
+        return (lambda: (str(result), result.to_latex_table(), result.best.plot().figure.savefig(folder / "fit.png")),)
 
     makers = fit_linear, fit_polynomial, fit_basis, fit, fit_without_start, fit_many, superpositions, search, predict
-    return {
-        maker.__name__: maker
-        for maker in (*makers, default_search, export, summary, save_and_load, estimator, command_line)
-    }
+    makers += default_search, export, summary, save_and_load, estimator, command_line, fit_groups, search_groups
+    makers += errors_in_x, several_targets, dynamics, simulate, dynamics_command, paper
+    return {maker.__name__: maker for maker in makers}
 
 
 def measure(name, size):

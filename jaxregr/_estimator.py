@@ -15,7 +15,8 @@ base, validation = optional("sklearn.base", "sklearn"), optional("sklearn.utils.
 
 
 class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignore[name-defined]
-    """`jaxregr.search` for pipelines and cross-validation. Its parameters are those of `search`.
+    """`jaxregr.search` for pipelines and cross-validation. Its parameters are those of `search`, whose help
+    explains each; `random_state` is its `seed`.
 
     After `fit`, `result_` is the `SearchResult` and `model_` its best `Model`.
     """
@@ -82,7 +83,8 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         sigma_x: Any = None,
         groups: Any = None,
     ) -> "SymbolicRegressor":
-        """`groups` are the rows' labels, if no column of X holds them. `predict` then needs them too."""
+        """Search for y. `sigma`, `weights`, `trials` and `sigma_x` describe the rows, as for `search`. `groups` are
+        their labels, if no column of X holds them; `predict` then needs them too."""
         options = self.get_params(deep=False) | ({} if groups is None else {"groups": groups})
         has_labels = is_named(X) and (options["groups"] is not None or bool(text_columns(X)))
         name = getattr(y, "name", None)

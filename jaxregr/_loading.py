@@ -17,7 +17,9 @@ from ._search.result import SearchResult
 def load(path: str | os.PathLike, primitives: Sequence[Primitive] = ()) -> Any:
     """The `Model`, `SearchResult` or `System` that `save` wrote. Nothing in the file is run.
 
-    A custom primitive must be passed again only if NumPy's functions cannot express it.
+    Args:
+        path: The JSON file.
+        primitives: Its custom primitives, which are needed only if NumPy's functions cannot express them.
     """
     document = read_document(path)
     if document.get("kind") == "checkpoint":

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,14 @@ def _inputs(sheet: Sheet, named: Sequence[str] | None, taken: list[int]) -> dict
     return dict(zip(inputs, names, strict=True))
 
 
+def _input_named(sheet: Sheet, inputs: dict[int, str], name: str) -> str:
+    if not name and len(inputs) > 1:
+        raise ValueError(f"say which input is meant, as in INPUT=…; they are {', '.join(inputs.values())}")
+    if not name or name in identifiers([*inputs.values()]):
+        return name or next(iter(inputs.values()))
+    return inputs.get(sheet.find(name), name)
+
+
 def training_set(options: Namespace, formulas: Sequence[str] = ()) -> tuple[dict[str, Any], Callable[[str], str]]:
     """The data as keyword arguments, and what turns an input as its user names it into its name there."""
     roles = {"y": options.target, "sigma": options.sigma, "weights": options.weights, "trials": options.trials}
@@ -56,13 +65,7 @@ def training_set(options: Namespace, formulas: Sequence[str] = ()) -> tuple[dict
     taken = [*roles.values(), *(column for _, column in options.sigma_x), *(options.groups or ())]
     with _reading(options, [*taken, *(options.inputs or ())]) as sheet:
         inputs = _inputs(sheet, options.inputs, list(map(sheet.find, taken)))
-
-        def name_of(name: str) -> str:
-            if not name and len(inputs) > 1:
-                raise ValueError(f"say which input is meant, as in INPUT=…; they are {', '.join(inputs.values())}")
-            if not name or name in identifiers([*inputs.values()]):
-                return name or next(iter(inputs.values()))
-            return inputs.get(sheet.find(name), name)
+        name_of = partial(_input_named, sheet, inputs)
 
         def column(name: str) -> np.ndarray:
             return sheet.values(sheet.find(name), options.dropna)
@@ -77,6 +80,38 @@ def training_set(options: Namespace, formulas: Sequence[str] = ()) -> tuple[dict
         errors = {name_of(name): column(source) for name, source in options.sigma_x}
     more = {"sigma_x": errors or None, "scatter": options.scatter, "dropna": options.dropna}
     return data | more | ({"groups": list(labels)} if labels else {}), name_of
+
+
+def time_series(options: Namespace) -> tuple[dict[str, Any], Callable[[str], str]]:
+    """As `training_set`, with a run for each combination of labels. A state may be missing without --dropna."""
+    keys = list(dict.fromkeys([*filter(None, [options.runs]), *(options.groups or ())]))
+    with _reading(options, [options.time, *keys, *(options.inputs or ())]) as sheet:
+        time, *labelled = map(sheet.find, [options.time, *keys])
+        inputs, t = _inputs(sheet, options.inputs, [time, *labelled]), sheet.values(time, options.dropna)
+        states = {name: sheet.values(i, allow_missing=True) for i, name in inputs.items()}
+        codes = Groups.of(list(map(sheet.labels, labelled)) or [np.zeros(len(t))]).codes
+        if (codes < 0).any() and not options.dropna:
+            raise ValueError(
+                f"{sheet.place} {sheet.rows[codes.argmin()].line} has no label; --dropna leaves such rows out"
+            )
+        runs = [np.flatnonzero((codes == code) & ~np.isnan(t)) for code in range(codes.max() + 1)]
+        for rows in runs:
+            if len(back := rows[1:][np.diff(t[rows]) <= 0]):
+                raise ValueError(
+                    f"{sheet.place} {sheet.rows[back[0]].line}: {sheet.label(time)} must be increasing; "
+                    "if a new run begins there, name the column of the runs' labels with --runs"
+                )
+    name = sheet.label(time) if sheet.header else "t"
+    data = {
+        "t": [{name: t[rows]} for rows in runs],
+        "states": [{key: x[rows] for key, x in states.items()} for rows in runs],
+    }
+    if options.groups:
+        groups = Groups.of([sheet.labels(sheet.find(key)) for key in options.groups])
+        return data | {"groups": [groups.labels[groups.codes[rows[0]]] for rows in runs]}, partial(
+            _input_named, sheet, inputs
+        )
+    return data, partial(_input_named, sheet, inputs)
 
 
 def new_rows(options: Namespace, model: Model) -> dict[str, Any]:

@@ -8,15 +8,26 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from .. import Model, SearchResult, dry_run, fit, fit_basis, fit_linear, fit_polynomial, load, search
+from .. import (
+    SearchResult,
+    System,
+    dry_run,
+    find_dynamics,
+    fit,
+    fit_basis,
+    fit_linear,
+    fit_polynomial,
+    load,
+    search,
+)
 from .._core.expression import columns_used
 from .._core.groups import split_groups
 from .._core.optional import optional
 from .._io.documents import strict
 from .arguments import build_parser
-from .columns import new_rows, say, training_set
+from .columns import new_rows, say, time_series, training_set
+from .output import report
 
 _PASSED_ON = ["primitives", "max_size", "time_limit", "budget", "outer", "template", "criterion", "forbid", "guesses"]
 _PASSED_ON += ["y_units", "y_range", "max_params", "loss", "seed", "checkpoint", "scores"]
@@ -30,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _check_outputs(options)
             if arguments is None:
                 sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-            {"search": _search, "fit": _fit, "predict": _predict, "show": _show}[options.command](options)
+            commands = {"search": _search, "fit": _fit, "dynamics": _dynamics, "predict": _predict, "show": _show}
+            commands[options.command](options)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (ValueError, TypeError, ImportError, OSError, MemoryError) as error:
@@ -76,7 +88,7 @@ def _search(options: Namespace) -> None:
         shape=shapes,
         **{name: getattr(options, name) for name in _PASSED_ON},
     )
-    _report(result, options)
+    report(result, options)
 
 
 def _fit(options: Namespace) -> None:
@@ -96,15 +108,28 @@ def _fit(options: Namespace) -> None:
         model = fit_polynomial(data.pop("X"), degree=options.degree, **data)
     else:
         model = fit_basis(options.basis, **data) if options.basis else fit_linear(**data)
-    _report(model, options)
+    report(model, options)
+
+
+def _dynamics(options: Namespace) -> None:
+    data, name_of = time_series(options)
+    system = find_dynamics(
+        **data,
+        guesses=[{name_of(name): formula for name, formula in guess} for guess in options.guess],
+        x_units={name_of(name): unit for name, unit in options.x_units} or None,
+        **{name: getattr(options, name) for name in ("primitives", "time_limit", "forbid", "t_units", "seed")},
+    )
+    report(system, options)
 
 
 def _show(options: Namespace) -> None:
-    _report(load(options.saved), options)
+    report(load(options.saved), options)
 
 
 def _predict(options: Namespace) -> None:
     saved = load(options.saved)
+    if isinstance(saved, System):
+        raise ValueError(f"{options.saved} holds differential equations: load it in Python, and call simulate")
     model = saved.best if isinstance(saved, SearchResult) else saved
     predictions = model.predict(**new_rows(options, model)).tolist()
     print(
@@ -112,37 +137,3 @@ def _predict(options: Namespace) -> None:
         if options.json
         else "\n".join(["prediction", *map(repr, predictions)])
     )
-
-
-def _described(model: Model) -> dict[str, Any]:
-    members = "formula", "sse", "complexity", "description_length", "score", "score_parts", "status"
-    known = {
-        name: value for name in ("groups", "shared", "param_units", "scatter") if (value := getattr(model, name, None))
-    }
-    params = dict(zip(model.param_names, model.params.tolist(), strict=True))
-    return {name: getattr(model, name) for name in members} | {"params": params} | known
-
-
-def _report(found: Model | SearchResult, options: Namespace) -> None:
-    best, front = (found.best, found.front) if isinstance(found, SearchResult) else (found, [found])
-    # The result is shown first, so that a failure to write a file cannot lose it.
-    if options.json:
-        report: dict[str, Any] = {
-            "best": _described(best),
-            "front": list(map(_described, front)),
-            "variables": best.variables,
-            "noise": best.noise,
-            "wild_rows": best.wild_rows,
-        }
-        if isinstance(found, SearchResult):
-            report |= {"complete_size": found.coverage.complete_size, "stopped": found.stopped, "budget": found.budget}
-            report |= {"guesses": list(map(_described, found.guesses)), "notes": list(found.notes)}
-        else:
-            report["best"]["stderr"] = dict(zip(best.param_names, best.stderr.tolist(), strict=True))
-        print(json.dumps(strict(report)))
-    else:
-        print(found if isinstance(found, SearchResult) else found.summary())
-    if getattr(options, "save", None):
-        found.save(options.save)
-    if options.plot:
-        best.plot().figure.savefig(options.plot, dpi=150)

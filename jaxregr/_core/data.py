@@ -172,7 +172,7 @@ def prepare(
     A named column that is not all finite numbers is left out if its identifier is `ignorable`.
     """
     variables, columns, layout = split_columns(X, "X", ignorable)
-    target, y = named_target(y)
+    target, y = named_column(y)
     if len(y) == 0:
         raise ValueError("X and y have no rows")
     if columns.shape[1] != len(y):
@@ -234,13 +234,14 @@ def split_targets(y: Any) -> list[Any]:
     return list(numbers(y, "y").T) if np.ndim(y) == 2 and np.shape(y)[1] > 1 else [y]
 
 
-def named_target(y: Any) -> tuple[str, np.ndarray]:
-    name = getattr(y, "name", None)
-    if is_named(y):
-        if len(keys := keys_of(y)) != 1:
-            raise ValueError(f"y must be one column, but has {len(keys)}")
-        name, y = keys[0], y[keys[0]]
-    return name if isinstance(name, str) and name.strip() else "y", _vector(y, "y")
+def named_column(values: Any, label: str = "y") -> tuple[str, np.ndarray]:
+    """The name that it came with, or else the label."""
+    name = getattr(values, "name", None)
+    if is_named(values):
+        if len(keys := keys_of(values)) != 1:
+            raise ValueError(f"{label} must be one column, but has {len(keys)}")
+        name, values = keys[0], values[keys[0]]
+    return name if isinstance(name, str) and name.strip() else label, _vector(values, label)
 
 
 def _errors_of_x(given: Any, variables: Variables, rows: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .operators import ADD, CONSTANT, PARAMETER, POW, VARIABLE, Operator
+from .operators import ADD, CONSTANT, MUL, PARAMETER, POW, VARIABLE, Operator
 
 
 class Expr(NamedTuple):
@@ -49,6 +49,15 @@ def sum_of(terms: Sequence[Expr]) -> Expr:
     if len(terms) > 50:
         terms = [sum_of(terms[i : i + 50]) for i in range(0, len(terms), 50)]
     return reduce(lambda left, right: call(ADD, left, right), terms)
+
+
+def product_of_powers(bases: Sequence[Expr], exponents: Sequence[Expr]) -> Expr:
+    factors = [
+        base if power == constant(1) else call(POW, base, power)
+        for base, power in zip(bases, exponents, strict=True)
+        if power != constant(0)
+    ]
+    return reduce(lambda a, b: call(MUL, a, b), factors) if factors else constant(1)
 
 
 def nodes(expr: Expr) -> list[Expr]:

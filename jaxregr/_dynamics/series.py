@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import numbers, require_finite
-from .._core.data import split_columns
+from .._core.data import named_column, split_columns
 from .._core.groups import Groups, is_named, keys_of
 from .._core.names import Variables
 
@@ -90,15 +90,16 @@ def _is_list_of(value: Any, depth: int) -> bool:
 
 
 def _run(t: Any, states: Any, where: str) -> Series:
-    times, name = require_increasing(t, f"t{where}"), getattr(t, "name", None)
-    if name in keys_of(states) and np.array_equal(states[name], t):
+    name, times = named_column(t, "t")
+    require_increasing(times, f"t{where}")
+    if name in keys_of(states) and np.array_equal(states[name], times):
         states = {key: states[key] for key in keys_of(states) if key != name}
     variables, values, _ = split_columns(states, f"states{where}")
     if values.shape[1] != len(times):
         raise ValueError(f"states{where} has {values.shape[1]} rows but t has {len(times)}")
     if len(values) > MAX_VARIABLES:
         raise ValueError(f"states has {len(values)} variables; the limit is {MAX_VARIABLES}")
-    run = Series(times, values, np.zeros(len(times), int), variables, name if isinstance(name, str) else "t")
+    run = Series(times, values, np.zeros(len(times), int), variables, name)
     for label, row in zip(run.labels, values, strict=True):
         require_finite(np.where(np.isnan(row), 0, row), f"{label}{where}", "; write a missing value as NaN")
         if (count := np.isfinite(row).sum()) < _FEWEST_IN_A_RUN:

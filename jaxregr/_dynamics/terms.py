@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._core.expression import Expr, call, constant, evaluate, parameter, sum_of
+from .._core.expression import Expr, call, constant, evaluate, parameter, product_of_powers, sum_of
 from .._core.operators import COS, DIV, EXP, LOG, MUL, NEG, SIN
 from .._fitting.host import host_triangle
 from .._search.problem import Problem
-from .._terms.dictionary import Terms, product_of_powers
+from .._terms.dictionary import Terms
 from .._terms.subsets import MAX_ROWS, Regression
 from .shooting import Fit, Shooting
 

@@ -69,8 +69,9 @@ def back_substitute(upper: Array, right: Array, unrolled: bool) -> Array:
 def solve_linear(A: Array, y: Array) -> Solution:
     """Minimise ‖y − A·params‖², for use under `jit`, `vmap` and `grad`. It computes in its arguments' dtype.
 
-    A `y` of shape (rows, k), with k above one, gives `params` of shape (columns, k) and k values of `sse`.
-    Dependent columns give `Status.RANK_DEFICIENT`, and the solution of least norm where rounding allows that.
+    `A` has a column for each parameter. A `y` of shape (rows, k), with k above one, gives `params` of shape
+    (columns, k) and k values of `sse`. Dependent columns give `Status.RANK_DEFICIENT`, and the solution of least norm
+    where rounding allows that.
 
     >>> solve_linear(jnp.array([[1.0, 0], [1, 1], [1, 2]]), jnp.array([1.0, 3, 5])).params.round(3).tolist()
     [1.0, 2.0]

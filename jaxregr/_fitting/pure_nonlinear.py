@@ -32,13 +32,21 @@ def solve_nonlinear(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> Solution:
-    """Minimise Σ weights·(y − f(params, X))² from `start`, any pytree, for use under `jit`, `vmap` and `grad`.
+    """Minimise Σ weights·(y − f(params, X))², for use under `jit`, `vmap` and `grad`.
 
     It computes in its arguments' dtype. Derivatives of the solution come from the implicit function theorem.
 
-    A weight of zero leaves a row out, whatever it holds. `bounds` is (lower, upper), each None, a number or a pytree
-    like `start`; for a dict of parameters it may be {name: (lower, upper)}. The fit goes on to the dtype's precision,
-    unless `rtol` or `atol` is given: then it ends once no parameter has further to go than atol + rtol·|value|.
+    Args:
+        f: A JAX function `f(params, X)`.
+        start: The first `params`: any pytree.
+        X: Whatever `f` takes.
+        y: The target.
+        max_iter: The most iterations.
+        weights: A zero leaves its row out, whatever it holds.
+        bounds: (lower, upper), each None, a number or a pytree like `start`. For a dict of parameters it may be
+            {name: (lower, upper)}.
+        rtol: With `atol`, ends the fit once no parameter has further to go than atol + rtol·|value|.
+        atol: With neither, the fit goes on to the dtype's precision.
 
     >>> x = jnp.linspace(0, 2, 9)
     >>> round(float(solve_nonlinear(lambda k, x: jnp.exp(-k * x), 1.0, x, jnp.exp(-3 * x)).params), 3)

@@ -64,8 +64,14 @@ def superpositions(
 ) -> Iterator[Tree]:
     """The trees over `primitives`, lazily: by size, then by their depth-first symbols in the order they were listed.
 
-    With `leaves="functions"` every vertex is a primitive, and a childless one is applied to a variable.
-    `distinct` keeps one tree for each model, as the search does.
+    Args:
+        primitives: "parametric", "arithmetic", or a list of names and `Primitive`s.
+        max_size: The most vertices, leaves included.
+        max_height: The greatest height.
+        variables: Their names.
+        leaves: "variables"; or "functions", for trees of primitives alone, in which a childless one is applied to a
+            variable.
+        distinct: Whether to keep only one tree for each model, as the search does.
 
     >>> [str(tree) for tree in superpositions(["sin", "add"], max_size=3)]
     ['x', 'sin(x)', 'sin(sin(x))', 'add(x,x)']

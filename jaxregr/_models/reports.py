@@ -106,7 +106,7 @@ def summary(model: Fitted) -> Report:
 
 
 def compare(models: Sequence[Fitted] | Mapping[str, Fitted]) -> Table:
-    """Models of the same data side by side: their quality, and how their residuals behave."""
+    """The quality and the residual tests of `models` of the same data, which come as a list or a dict by name."""
     named: dict[Any, Fitted] = dict(models.items() if isinstance(models, Mapping) else enumerate(models))
     if not named or not all(isinstance(model, Fitted) for model in named.values()):
         raise TypeError("models must be a list or dict of one or more fitted models")

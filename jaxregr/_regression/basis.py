@@ -24,9 +24,16 @@ def find_basis(
     weights: ArrayLike | None = None,
     dropna: bool = False,
 ) -> list[str]:
-    """The `n_terms` parameter-free terms whose weighted sum best explains y, after "1" if there is an `intercept`.
+    """The terms with no parameter whose weighted sum best explains y, as a list for `fit_basis`.
 
-    Fewer are returned if fewer fit exactly. Pass the list to `fit_basis`.
+    Args:
+        X: An array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame.
+        y: The target.
+        n_terms: How many. Fewer are returned if fewer fit exactly.
+        intercept: Whether the list begins with "1", which does not count as a term.
+        sigma: Each y's standard deviation, taken as absolute.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
 
     >>> x = np.linspace(1, 6, 50)
     >>> find_basis(x, 2 + 3 * x**2 - np.sin(x), 2)

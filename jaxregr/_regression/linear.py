@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count, require_finite
-from .._core.data import Dataset, Inputs, named_target, prepare, split_targets
+from .._core.data import Dataset, Inputs, named_column, prepare, split_targets
 from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable, with_values
 from .._core.operators import MUL, POW, SUB
 from .._core.parser import parse, unused_by
@@ -42,10 +42,17 @@ def fit_linear(
     scatter: bool = False,
     dropna: bool = False,
 ) -> Any:
-    """Fit y = intercept + Σ bⱼ·xⱼ. Returns a `Model`, or a list of them if y has several columns.
+    """Fit y = intercept + Σ bⱼ·xⱼ, and return a `Model`.
 
-    `sigma` holds the noise of each y, or their covariance, taken as absolute; `weights` are relative, like 1/sigma².
-    `sigma_x` holds the errors of X, and `scatter=True` fits an intrinsic scatter beside `sigma`.
+    Args:
+        X: An array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame.
+        y: The target. With several columns, the result is a list of models.
+        intercept: Whether to fit one. It comes first in `params`.
+        sigma: Each y's standard deviation, taken as absolute; or their covariance matrix.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        sigma_x: The errors of X: a number, an array like X or like one row, or a dict by column.
+        scatter: Whether to fit an intrinsic scatter beside `sigma`.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
 
     >>> fit_linear([0, 1, 2], [1, 3, 5]).params.tolist()
     [1.0, 2.0]
@@ -71,7 +78,17 @@ def fit_basis(
     scatter: bool = False,
     dropna: bool = False,
 ) -> Any:
-    """Fit y = Σ bⱼ·gⱼ(X), where each g is a formula with no parameters or a JAX function of X.
+    """Fit y = Σ bⱼ·gⱼ(X), and return a `Model`.
+
+    Args:
+        basis: Each g, as a formula with no parameters or a JAX function of X.
+        X: An array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame.
+        y: The target. With several columns, the result is a list of models.
+        sigma: Each y's standard deviation, taken as absolute; or their covariance matrix.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        sigma_x: The errors of X: a number, an array like X or like one row, or a dict by column.
+        scatter: Whether to fit an intrinsic scatter beside `sigma`.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
 
     >>> fit_basis(["1", "x**2"], [0, 1, 2], [1, 3, 9]).formula
     '1.0 + 2.0*x**2'
@@ -100,9 +117,19 @@ def fit_polynomial(
     scatter: bool = False,
     dropna: bool = False,
 ) -> Any:
-    """Fit y = b0 + b1·x + … ; `params` go by ascending powers.
+    """Fit y = b0 + b1·x + …, and return a `Model`.
 
     Where those powers would cancel, as for timestamps, `formula` and `predict` use powers of x − centre.
+
+    Args:
+        x: One column.
+        y: The target. With several columns, the result is a list of models.
+        degree: The highest power. `params` go by ascending powers.
+        sigma: Each y's standard deviation, taken as absolute; or their covariance matrix.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        sigma_x: The errors of X: a number, an array like X or like one row, or a dict by column.
+        scatter: Whether to fit an intrinsic scatter beside `sigma`.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
 
     >>> fit_polynomial([0, 1, 2, 3], [2, 4, 8, 14], 2).params.tolist()
     [2.0, 1.0, 1.0]
@@ -167,7 +194,7 @@ def _responses(
 ) -> list[Dataset]:
     columns = split_targets(y)
     if len(columns) > 1 and dropna:  # they share one factorisation, and so their rows
-        named = list(map(named_target, columns))
+        named = list(map(named_column, columns))
         whole = np.isfinite([values for _, values in named]).all(axis=0)
         columns = [{name: np.where(whole, values, np.nan)} for name, values in named]
     return [

@@ -95,8 +95,23 @@ def fit_many(
 ) -> Fits:
     """Fit each formula from several starts, and keep its best.
 
-    `start` has, for each formula, {name: a value, or one value for each start}. Values that it leaves out are drawn
-    from the data, `n_starts` times. `max_iter` bounds each optimiser's iterations, screening and refinement together.
+    The result is a lazy sequence of `Model`s, with arrays `sse`, `loss` and `status`.
+
+    Args:
+        formulas: Text, as for `fit`, or `Tree`s.
+        X: An array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame.
+        y: The target.
+        start: For each formula, {name: a value, or one value for each start}.
+        max_iter: The most iterations of each optimiser, screening and refinement together.
+        sigma: Each y's standard deviation, taken as absolute.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        trials: The number of trials, of which y is the share that succeeded.
+        n_starts: How many times the values that `start` leaves out are drawn from the data.
+        loss: The noise: "squared" (the default), "auto" to infer it, "log", "student", "poisson", "binomial", "huber",
+            "soft_l1", "cauchy", "absolute", or a JAX function of one row's y and prediction.
+        optimizer: "gauss-newton", "adam", an optax transformation, or a list of these to run in turn.
+        seed: Of the random starts.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
 
     >>> x = np.linspace(0, 4, 20)
     >>> int(fit_many(["a*x + b", "a*exp(k*x)"], x, 3 * np.exp(-x / 2)).sse.argmin())

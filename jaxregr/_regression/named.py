@@ -66,10 +66,29 @@ def fit(
     seed: int = 0,
     dropna: bool = False,
 ) -> Model:
-    """Fit a formula, or a JAX function `f(params, X)`. Starts that are not given are searched for.
+    """Fit a formula to y. Starts that are not given are searched for.
 
-    `bounds` maps names to (lower, upper). `fixed` maps names to values, or lists names to hold at their start.
-    `loss` names the noise; see docs/interface.md.
+    Args:
+        formula: Text such as "a*exp(-k*x)", in which each name that is no variable is a parameter; a `Tree`; or a JAX
+            function `f(params, X)`.
+        X: An array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame.
+        y: The target.
+        start: {name: value} for some or all of the parameters, or a list of all.
+        sigma: Each y's standard deviation, taken as absolute; or their covariance matrix.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        trials: The number of trials, of which y is the share that succeeded.
+        sigma_x: The errors of X: a number, an array like X or like one row, or a dict by column.
+        scatter: Whether to fit an intrinsic scatter beside `sigma`.
+        groups: A column's name, or a label for each row. Each group gets its own value of every parameter.
+        shared: The parameters that have one value for all groups.
+        bounds: {name: (lower, upper)}; either may be None.
+        fixed: {name: value}, or names to hold at their start.
+        loss: The noise: "squared" (the default), "auto" to infer it, "log", "student", "poisson", "binomial", "huber",
+            "soft_l1", "cauchy", "absolute", or a JAX function of one row's y and prediction.
+        optimizer: "gauss-newton", "adam", an optax transformation, or a list of these to run in turn.
+        max_iter: The most iterations. With it, only the given start is tried.
+        seed: Of the random starts.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
 
     >>> x = np.linspace(0, 4, 20)
     >>> fit("a*exp(-k*x)", x, 3 * np.exp(-x / 2)).params.round(9).tolist()

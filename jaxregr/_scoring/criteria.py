@@ -17,6 +17,7 @@ from .description import Language, describe, structure_nats
 from .domain import Domain
 from .precision import MOST_FOR_UNITS, PARAMETER_NATS, number_prices
 from .prior import known_prior
+from .reduction import Reduction
 from .shape import POLE_NATS, Shape
 
 SCORE, LENGTH = "score", "description_length"
@@ -65,6 +66,7 @@ class Score(Guide):
     """−ln of the probability of the data and the formula together. See docs/method.md."""
 
     units: Units | None = None
+    reduction: Reduction | None = None
 
     reach = MOST_FOR_UNITS
 
@@ -94,11 +96,12 @@ class Score(Guide):
         return size / 2 + n_params * np.maximum(_amplitude_precision(objective, loss), PARAMETER_NATS)
 
     def form(self, expr: Expr) -> float:
+        prior, slots = known_prior(), self.language.template.slots
         try:
-            return sum(
-                known_prior().nats(slot.filling(expr), len(slot.arguments) or self.domain.width)
-                for slot in self.language.template.slots
-            )
+            nats = sum(prior.nats(slot.filling(expr), len(slot.arguments) or self.domain.width) for slot in slots)
+            if self.reduction and not self.dimensions(expr):  # what the units dictate costs nothing
+                return min(nats, prior.nats(self.reduction.function_in(expr), len(self.reduction.numbers)))
+            return nats
         except ArithmeticError:
             return math.inf
 

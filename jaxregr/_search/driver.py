@@ -22,6 +22,7 @@ from .problem import Problem
 from .proposers.base import Proposer
 from .proposers.corrections import Corrections
 from .proposers.growth import Growth
+from .proposers.pure_numbers import PureNumbers
 from .proposers.simplest import admit_simplest
 from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
@@ -30,7 +31,7 @@ from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
 from .reweighting import Reweighting, shows_noise, without_isolated_rows
 from .settings import WORK_PER_UNIT
-from .views import View, views_of
+from .views import Dimensionless, View, views_of
 
 _PROPOSERS: dict[str, Callable[[View], Proposer]] = {
     "sweep": Sweep,
@@ -38,6 +39,7 @@ _PROPOSERS: dict[str, Callable[[View], Proposer]] = {
     "growth": Growth,
     "corrections": Corrections,
     "terms": TermSearch,
+    "pure numbers": PureNumbers,
     "logistic sweep": partial(Sweep, logistic=True),
 }
 
@@ -59,7 +61,9 @@ class Driver:
         self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
         self._shares = {"tidying": settings.tidying.share}
         for i, view in enumerate(views):
-            for kind, share in settings.shares(len(view.slot.arguments) or self._width).items():
+            shares = settings.shares(len(view.slot.arguments) or self._width)
+            shares |= {"pure numbers": settings.pure_numbers.share} if isinstance(view, Dimensionless) else {}
+            for kind, share in shares.items():
                 name = f"{kind} {i}" if i else kind
                 self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)
         self.spent = {name: self.spent.get(name, 0.0) for name in self._shares}

@@ -27,7 +27,12 @@ class Plan(NamedTuple):
 
 
 def dry_run(X: Inputs, primitives: PrimitiveSet = "parametric", max_size: int | None = None) -> Plan:
-    """What `search(X, y, primitives, max_size)` would take. Trees are screened on few rows, so only X's width counts.
+    """The `trees`, `distinct` trees and estimated CPU `seconds` of an exhaustive search.
+
+    Args:
+        X: The search's. Trees are screened on few rows, so only its width counts.
+        primitives: "parametric", "arithmetic", or a list of names and `Primitive`s.
+        max_size: The most vertices in a tree.
 
     >>> dry_run([1, 2, 3], "arithmetic", 5).trees
     610

@@ -21,6 +21,7 @@ from .._noise.objective import Objective
 from .._scoring.criteria import LENGTH, SCORE, DescriptionLength, Guide, Score
 from .._scoring.description import Language
 from .._scoring.domain import Domain, without_abs
+from .._scoring.reduction import Reduction
 from .averaging import as_averages
 from .constraints import Constraints
 from .curve_limits import Enforcer
@@ -89,11 +90,19 @@ class Problem:
 
     @cached_property
     def score(self) -> Score:
-        return Score(self.language, self.domain, self.units)
+        return Score(self.language, self.domain, self.units, self.reduction)
 
     @cached_property
     def units(self) -> Units | None:
         return self.constraints.units and self.constraints.units.with_columns(self.columns)
+
+    @cached_property
+    def reduction(self) -> Reduction | None:
+        if self.units is None or not self.template.is_plain or self.columns or self.max_size:
+            return None
+        found = Reduction.of(self.units, self.data.sample(WORKING_ROWS))
+        usable = found and all(np.isfinite(evaluate(number, self.data.columns)).all() for number in found.numbers)
+        return found if usable else None
 
     @cached_property
     def limits(self) -> Enforcer | None:

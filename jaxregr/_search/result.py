@@ -90,9 +90,9 @@ class SearchResult:
 
         return Table(list(map(row, self._listed(full))), reports.headings(self.best))
 
-    def _omission(self) -> list[str]:
+    def _omission(self, advice: str = "see result.table()") -> list[str]:
         count = len(self._listed(True)) - len(self._listed(False))
-        return [f"The front has {count} more models: see result.table()."] * bool(count)
+        return [f"The front has {count} more models: {advice}."] * bool(count)
 
     def _remarks(self) -> list[str]:
         """What a reader should know before trusting the best model."""
@@ -125,13 +125,25 @@ class SearchResult:
         return [f"The guess {guess.template} {verdict(guess)}." for guess in self.guesses]
 
     def __repr__(self) -> str:
+        return self._text(False)
+
+    def _text(self, full: bool, *advice: str) -> str:
         used = set().union(*(columns_used(model._expression) for model in [*self.front, *self.top(5), *self.guesses]))
         renamed = [
             f"{name} = column {key!r}"
             for i, (name, key) in enumerate(self.best.variables.items())
             if i in used and isinstance(key, str) and key != name
         ]
-        return "\n".join([str(self.table(False)), "", *self._omission(), *renamed, *self._verdicts(), *self._remarks()])
+        return "\n".join(
+            [
+                str(self.table(full)),
+                "",
+                *self._omission(*advice) * (not full),
+                *renamed,
+                *self._verdicts(),
+                *self._remarks(),
+            ]
+        )
 
     def _repr_html_(self) -> str:
         return f"{self.table(False)._repr_html_()}" + "".join(

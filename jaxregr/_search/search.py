@@ -88,12 +88,50 @@ def search(
 ) -> SearchResult:
     """Find formulas for y, infer its noise, and choose the formula with the least score.
 
-    With `max_size`, every superposition of `primitives` up to that many vertices is fitted, by default with least
-    squares and ranked by description length. Without it, the search also grows its best models and tests sums and
-    products of terms, until it finds an exact law or its `budget` or `time_limit` (seconds) is spent. With no `budget`
-    it also ends once only noise is left. An interrupt returns what was found so far.
+    It ends when it finds an exact law, when only noise is left, or when its work or time is spent. An interrupt returns
+    what was found so far.
 
-    `guesses` are formulas to rank beside those found, and `forbid` bans functions. See docs/interface.md for the rest.
+    Args:
+        X: An array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame.
+        y: The target. With several columns, each is searched in turn and the results come as a list; `sigma`,
+            `weights`, `trials`, `y_units` and `y_range` may then be dicts by target.
+        primitives: "parametric", "arithmetic", or a list of names and `Primitive`s. With `max_size`, what trees are
+            made of. Without it, a list limits models to the functions in it.
+        max_size: Fit every tree of up to so many vertices, and no others; by default with least squares, and ranked by
+            description length.
+        time_limit: Seconds for the whole call, in place of the usual amount of work.
+        outer: A function of one argument, such as "sqrt": fit y = outer(f) and search for f.
+        seed: Of the random starts.
+        sigma: Each y's standard deviation, taken as absolute. The default search checks it against the residuals.
+        weights: Relative weights, like 1/sigma². A zero leaves its row out.
+        trials: The number of trials, of which y is the share that succeeded.
+        sigma_x: The errors of X: a number, an array like X or like one row, or a dict by column.
+        scatter: Whether to fit an intrinsic scatter beside `sigma`.
+        loss: The noise: "auto" to infer it (the default without `max_size`), "squared", "log", "student", "poisson",
+            "binomial", "huber", "soft_l1", "cauchy", "absolute", or a JAX function of one row's y and prediction.
+        optimizer: "gauss-newton", "adam", an optax transformation, or a list of these to run in turn.
+        criterion: What ranks the models: "score", "description_length", "aic", "bic" or "holdout".
+        complexity: The front's axis: "nodes", "parameters", "vertices", "height", "longest_path", "weighted",
+            "expressional", or a function of a `Tree`.
+        require: Variables that every model must use.
+        forbid: Functions to ban, such as "sin", and (outer, inner) pairs not to nest.
+        guesses: Formulas to fit, to rank beside those found, and to grow from.
+        groups: A column's name, or a label for each row: one form for all, in which the search decides which parameters
+            vary. By default text and categorical columns are the groups; `False` leaves them out.
+        template: A formula with slots to search, such as "a*exp(-k*t) + f(x, z)". A called name that is no function
+            is a slot.
+        x_units: Each column's unit, as a dict or a list, such as {"k": "N/m"}. It needs pint, and `y_units`.
+        y_units: The unit of y. Every model is then consistent, and a parameter pays for having a unit.
+        shape: By variable, "increasing", "decreasing", "convex", "concave", or a list of them.
+        y_range: (lower, upper) for the models' values; either may be None. Like shapes, it holds over the data's box.
+        max_params: The most parameters in a model.
+        budget: The work to do, even if only noise is left. A unit is about a millisecond, and `result.budget` replays
+            a run.
+        checkpoint: A file in which to save progress, and from which to resume.
+        scores: With `max_size`, a Parquet file for every tree's loss.
+        distributed: With `max_size`, whether to share the trees among the processes of `jax.distributed`.
+        dropna: Whether to leave out rows with a NaN or an infinity, which are otherwise an error.
+        progress: Whether to show a bar. By default one appears after 2 s, in a terminal or notebook.
 
     >>> x = np.linspace(1, 4, 40)
     >>> search(x, 3 * x**2 + 1).best.formula

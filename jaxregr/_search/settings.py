@@ -87,6 +87,14 @@ class TextbookSettings:
 
 
 @dataclass(frozen=True)
+class PureNumberSettings:
+    share: float = 1.0
+    dictionary_sizes: tuple[int, ...] = (3000, 40_000)
+    kept: int = 8  # of each kind: a function or its reciprocal, with a factor or none
+    depth: int = 8
+
+
+@dataclass(frozen=True)
 class TidyingSettings:
     share: float = 0.15  # of the work
     leaders: int = 2
@@ -148,6 +156,7 @@ class Settings:
     corrections: CorrectionSettings = CorrectionSettings()
     terms: TermSettings = TermSettings()
     textbook: TextbookSettings = TextbookSettings()
+    pure_numbers: PureNumberSettings = PureNumberSettings()
     tidying: TidyingSettings = TidyingSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     patience: PatienceSettings = PatienceSettings()

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec
 import numpy as np
 
 from .._core.checks import numbers, require_between
-from .._core.data import named_target, prepare, split_targets
+from .._core.data import named_column, prepare, split_targets
 from .._core.groups import is_named, split_text
 from .result import SearchResult
 
@@ -52,7 +52,7 @@ def _searches(search: Callable[..., SearchResult], options: dict[str, Any], targ
 
 def _own_options(options: dict[str, Any], targets: list[Any], i: int) -> dict[str, Any]:
     """Those that describe y may be given for all targets alike, or for each."""
-    name, own = named_target(targets[i])[0] if is_named(targets[i]) else i, {"y": targets[i]}
+    name, own = named_column(targets[i])[0] if is_named(targets[i]) else i, {"y": targets[i]}
     for option in ("sigma", "weights", "trials", "y_units", "y_range"):
         given = options.get(option)
         if isinstance(given, Mapping) and name not in given:

@@ -1,21 +1,17 @@
 """The part of a model that a proposer rewrites, and the variables that it writes it in."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
 from .._core.data import Dataset
 from .._core.derivatives import linearised
-from .._core.expression import Expr, call, constant, evaluate, map_parameters, parameter, substitute
+from .._core.expression import Expr, call, constant, evaluate, map_parameters, parameter
 from .._core.names import Variables
-from .._core.operators import DIV, MUL, SUB
-from .._core.simplify import simplify
+from .._core.operators import MUL, SUB
 from .._core.template import Slot
-from .._terms.dictionary import product_of_powers
+from .._scoring.reduction import Reduction
 from .archive import Archive, Candidate
 from .problem import Problem
 
@@ -96,19 +92,11 @@ class View:
 
 
 class Dimensionless(View):
-    """A product of columns that has y's units, times a function of the products that have none."""
+    """Of the function of pure numbers that the units leave."""
 
-    def __init__(self, problem: Problem, scale: np.ndarray, numbers: list[np.ndarray]) -> None:
-        """`scale` and each of the `numbers` are exponents of the columns."""
-        self._scale = _product(problem.variables, scale)
-        arguments = tuple(_product(problem.variables, exponents) for exponents in numbers)
-        super().__init__(problem, Slot.over(arguments))
-        # A consistent model is the same in any units, and so in those that make some columns one.
-        exponents, independent = np.array(numbers), list[int]()
-        for i in np.argsort(np.count_nonzero(exponents, axis=0), kind="stable").tolist():
-            independent += [i] * bool(np.linalg.matrix_rank(exponents[:, [*independent, i]]) > len(independent))
-        powers = dict(zip(independent, np.linalg.inv(exponents[:, independent]), strict=True))
-        self._columns = [_product(self.variables, powers.get(i, np.zeros(len(numbers)))) for i in range(len(scale))]
+    def __init__(self, problem: Problem, reduction: Reduction) -> None:
+        super().__init__(problem, Slot.over(reduction.numbers))
+        self._reduction = reduction
 
     @property
     def centred(self) -> list[Expr]:  # type: ignore[override]
@@ -118,34 +106,13 @@ class Dimensionless(View):
         return not candidate.dimensional
 
     def filling(self, expr: Expr) -> Expr:
-        found = substitute(call(DIV, expr, self._scale), self._columns)
-        with suppress(ArithmeticError):
-            return simplify(found)
-        return found
+        return self._reduction.function_in(expr)
 
     def filled(self, expr: Expr, filling: Expr) -> Expr:
-        return call(MUL, self._scale, self.slot.filled(expr, filling))
-
-
-def _product(leaves: Sequence[Expr], exponents: np.ndarray) -> Expr:
-    powers = [constant(Fraction(power).limit_denominator(1000)) for power in exponents.tolist()]  # type: ignore[arg-type]
-    return simplify(product_of_powers(leaves, powers))
+        return call(MUL, self._reduction.scale, self.slot.filled(expr, filling))
 
 
 def views_of(problem: Problem) -> list[View]:
     """One for each slot, and one more if the units leave fewer variables than there are columns."""
-    views, units = [View(problem, slot) for slot in problem.template.slots], problem.units
-    if units is None or not problem.template.is_plain or problem.columns or problem.max_size:
-        return views
-    scales, numbers, data = units.scales_of_y(), units.pure_numbers(), problem.sample
-    if not scales or not 0 < len(numbers) < len(data.columns):
-        return views
-
-    def spread(exponents: np.ndarray) -> float:
-        """Of ln|y| about the product. The least leaves the function of pure numbers least to do."""
-        with np.errstate(all="ignore"):
-            logs = np.log(np.abs(data.y / evaluate(_product(problem.variables, exponents), data.columns)))
-            return float(np.nan_to_num(np.median(np.abs(logs - np.median(logs))), nan=np.inf))
-
-    view = Dimensionless(problem, min(scales, key=spread), numbers)
-    return views + [view] * bool(np.isfinite(view.slot.values(problem.data.columns)).all())
+    views = [View(problem, slot) for slot in problem.template.slots]
+    return views + ([Dimensionless(problem, problem.reduction)] if problem.reduction else [])

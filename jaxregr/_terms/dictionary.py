@@ -2,12 +2,21 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from .._core.expression import Expr, call, constant, evaluate, evaluate_in_own_dtype, parameter, substitute
+from .._core.expression import (
+    Expr,
+    call,
+    constant,
+    evaluate,
+    evaluate_in_own_dtype,
+    parameter,
+    product_of_powers,
+    substitute,
+)
 from .._core.operators import ADD, COS, DIV, EXP, LOG, MUL, NEG, POW, SIN, SQRT, SUB, Operator
 from .._core.parser import parse
 from .._core.vocabulary import Vocabulary
@@ -72,15 +81,6 @@ def _exponent_table(n_variables: int, count: int) -> tuple[np.ndarray, np.ndarra
         kept = np.argsort(sums, kind="stable")[: count + 1]
         choices, nats = np.column_stack([choices[kept // len(powers)], kept % len(powers)]).astype(np.int8), sums[kept]
     return choices[1:], nats[1:]
-
-
-def product_of_powers(bases: Sequence[Expr], exponents: Sequence[Expr]) -> Expr:
-    factors = [
-        base if power == constant(1) else call(POW, base, power)
-        for base, power in zip(bases, exponents, strict=True)
-        if power != constant(0)
-    ]
-    return reduce(lambda a, b: call(MUL, a, b), factors) if factors else constant(1)
 
 
 class Monomials(NamedTuple):

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.expression import Expr, call, constant, evaluate, parameter, sum_of
+from .._core.expression import Expr, call, constant, evaluate, parameter, product_of_powers, sum_of
 from .._core.operators import CONSTANT, DIV, EXP, MUL, NEG
 from .._core.parser import parse
 from .._core.vocabulary import Vocabulary
@@ -22,7 +22,6 @@ from .dictionary import (
     compositions,
     join,
     monomials,
-    product_of_powers,
     products,
     wrapped,
 )

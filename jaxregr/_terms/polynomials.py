@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._core.expression import Expr, call, constant, evaluate, parameter, sum_of
+from .._core.expression import Expr, call, constant, evaluate, parameter, product_of_powers, sum_of
 from .._core.operators import DIV, MUL
 from .._fitting.host import host_triangle
-from .dictionary import Step, product_of_powers
+from .dictionary import Step
 from .transforms import IDENTITY, LOGARITHM, RECIPROCAL, SQUARE
 
 _MAX_DEGREE, _MAX_KEPT = 10, 12
