@@ -31,7 +31,7 @@ def integrated(formulas, start, t):
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
             found = solve_ivp(rates, t[[0, -1]], np.array(start, float), "LSODA", t, rtol=1e-9, atol=1e-11)
-        except (StopIteration, ValueError):
+        except StopIteration, ValueError:
             found = None
     return found.y.T if found and found.success else np.full((len(t), len(start)), np.nan)
 

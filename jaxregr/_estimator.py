@@ -82,7 +82,7 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
         trials: ArrayLike | None = None,
         sigma_x: Any = None,
         groups: Any = None,
-    ) -> "SymbolicRegressor":
+    ) -> SymbolicRegressor:
         """Search for y. `sigma`, `weights`, `trials` and `sigma_x` describe the rows, as for `search`. `groups` are
         their labels, if no column of X holds them; `predict` then needs them too."""
         options = self.get_params(deep=False) | ({} if groups is None else {"groups": groups})

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 # An array of either library, or a number. Their stubs do not type arithmetic on a union of the two.
-Array: TypeAlias = Any
-PyTree: TypeAlias = Any
-
-P = ParamSpec("P")
-T = TypeVar("T")
+type Array = Any
+type PyTree = Any
 
 
 def product(a: Array, b: Array) -> Array:
@@ -29,7 +26,7 @@ def as_floats(*arrays: Array) -> list[jax.Array]:
     return [array.astype(dtype) for array in converted]
 
 
-def usual_promotion(function: Callable[P, T]) -> Callable[P, T]:
+def usual_promotion[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """A caller's strict settings are for its own code."""
 
     @wraps(function)

@@ -27,7 +27,7 @@ class CustomOperator(Operator):
 
     @classmethod
     @usual_promotion
-    def of(cls, name: str, function: Callable[..., Array], *examples: Array, rowwise: bool = True) -> "CustomOperator":
+    def of(cls, name: str, function: Callable[..., Array], *examples: Array, rowwise: bool = True) -> CustomOperator:
         """A `rowwise` function is one of scalars; any other takes whole columns, and then its parameters."""
         with float64_on_cpu():
             backward = stage(function, *examples)[0].uses("custom_vjp")

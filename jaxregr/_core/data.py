@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from .names import Variables, by_column, identifiers
 from .neighbours import nearest_rows
 from .rounding import resolution_of, rounding_of, steps_of
 
-Inputs: TypeAlias = Any  # X: an array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame
+type Inputs = Any  # X: an array of shape (rows,) or (rows, variables), a dict of columns, or a DataFrame
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,26 +58,26 @@ class Dataset:
     def row_numbers(self) -> np.ndarray:
         return np.arange(len(self)) if self.positions is None else self.positions
 
-    def rows(self, chosen: np.ndarray | slice) -> "Dataset":
+    def rows(self, chosen: np.ndarray | slice) -> Dataset:
         arrays = {name: getattr(self, name) for name in ("columns", "y", "sigma", "trials", "sigma_x", "blur")}
         taken = {name: values[..., chosen] for name, values in arrays.items() if values is not None}
         if self.sigma is not None and self.is_correlated:
             taken["sigma"] = self.sigma[chosen]
         return replace(self, positions=None, groups=self.groups and self.groups.rows(chosen), **taken)
 
-    def of_groups(self, chosen: np.ndarray) -> "Dataset":
+    def of_groups(self, chosen: np.ndarray) -> Dataset:
         assert self.groups
         rows = self.rows(kept := np.isin(self.groups.codes, chosen))
         return replace(rows, groups=self.groups.rows(kept).without_empty())
 
-    def with_columns(self, chosen: Sequence[int] | None) -> "Dataset":
+    def with_columns(self, chosen: Sequence[int] | None) -> Dataset:
         if chosen is None:
             return self
         variables, sigma_x = list(self.variables.items()), None if self.sigma_x is None else self.sigma_x[list(chosen)]
         columns = self.columns[list(chosen)]
         return replace(self, columns=columns, variables=dict(variables[i] for i in chosen), sigma_x=sigma_x)
 
-    def sample(self, count: int) -> "Dataset":
+    def sample(self, count: int) -> Dataset:
         """At most so many rows, in their order, and the same ones each time."""
         if len(self) <= count:
             return self
@@ -108,15 +108,15 @@ class Dataset:
             return dict(zip(self.variables.values(), columns, strict=True))
         return columns[0] if self.layout == "vector" else stack(list(columns), -1)
 
-    def with_noise(self, sigma: np.ndarray, known: bool) -> "Dataset":
+    def with_noise(self, sigma: np.ndarray, known: bool) -> Dataset:
         return self._sharing_caches(replace(self, sigma=sigma, relative=not known, blur=None))
 
-    def blurred(self, y: np.ndarray, blur: np.ndarray) -> "Dataset":
+    def blurred(self, y: np.ndarray, blur: np.ndarray) -> Dataset:
         """With a y that has been corrected, and keeps the rounding that it was written with."""
         self.resolution_at(y)
         return self._sharing_caches(replace(self, y=y, blur=blur, sigma_x=None))
 
-    def _sharing_caches(self, other: "Dataset") -> "Dataset":
+    def _sharing_caches(self, other: Dataset) -> Dataset:
         vars(other).update({name: vars(self)[name] for name in _OF_X_AND_Y if name in vars(self)})
         return other
 
@@ -333,7 +333,7 @@ def split_columns(
 def _is_clean(column: Any) -> bool:
     try:
         return bool(np.isfinite(_vector(column, "it")).all())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

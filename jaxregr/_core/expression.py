@@ -19,7 +19,7 @@ class Expr(NamedTuple):
     """
 
     op: Operator
-    args: tuple["Expr", ...] = ()
+    args: tuple[Expr, ...] = ()
     value: float = 0.0
     name: str = ""
 

@@ -16,7 +16,7 @@ class Groups(NamedTuple):
     keys: tuple[Hashable, ...] = ()  # the columns of X that hold them, unless they came as an array
 
     @classmethod
-    def of(cls, columns: Sequence[Any], keys: Sequence[Hashable] = ()) -> "Groups":
+    def of(cls, columns: Sequence[Any], keys: Sequence[Hashable] = ()) -> Groups:
         """With several columns, each combination is a group."""
         if shapes := [np.shape(column) for column in columns if np.ndim(column) != 1]:
             raise ValueError(f"groups must be a column's name, or one label for each row; it has shape {shapes[0]}")
@@ -27,10 +27,10 @@ class Groups(NamedTuple):
         codes = {cell: places[text] for cell, text in texts.items()}
         return cls(tuple(places), np.array([codes.get(cell, -1) for cell in cells], int), tuple(keys))
 
-    def rows(self, chosen: np.ndarray | slice) -> "Groups":
+    def rows(self, chosen: np.ndarray | slice) -> Groups:
         return self._replace(codes=self.codes[chosen])
 
-    def without_empty(self) -> "Groups":
+    def without_empty(self) -> Groups:
         present, codes = np.unique(self.codes, return_inverse=True)
         return self._replace(labels=tuple(self.labels[i] for i in present), codes=codes)
 

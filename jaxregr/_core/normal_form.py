@@ -16,7 +16,7 @@ class Number(NamedTuple):
 
 class Term(NamedTuple):
     coefficient: Number
-    factors: tuple[tuple["Expr | Call | Sum", Number], ...]  # base and exponent
+    factors: tuple[tuple[Expr | Call | Sum, Number], ...]  # base and exponent
 
 
 class Sum(NamedTuple):

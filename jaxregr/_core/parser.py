@@ -42,7 +42,7 @@ def parse(text: str, variables: Sequence[str], functions: Mapping[str, Operator]
         reason = str(error)
     except SyntaxError as error:
         reason = f"{error.msg} at character {error.offset}"
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         reason = f"it is nested more than {MAX_DEPTH} deep, or has thousands of terms in a row"
     raise ValueError(f"formula {text if len(text) < 80 else text[:77] + '...'!r}: {reason}")
 

@@ -73,7 +73,7 @@ class Primitive:
         """The whole as one operator, of its arguments and then its weights."""
         return self._operator(self.function, self.arity)
 
-    def current(self) -> "Primitive":
+    def current(self) -> Primitive:
         """Itself, unless its function reads something that has changed since its first use."""
         if self.template and self.opaque == self._operator(self.function, self.arity):
             return self
@@ -90,7 +90,7 @@ class Primitive:
             translate(lambda *values: function(values[arity:], *values[:arity]), leaves)
         except IndexError:
             raise ValueError(f"primitive {self.name!r} uses more than its n_params={self.n_params} weights") from None
-        except (TypeError, AttributeError):
+        except TypeError, AttributeError:
             pass
         try:
             written = translate(partial(_of_scalars, function, arity), leaves)

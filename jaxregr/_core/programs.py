@@ -67,7 +67,7 @@ class Programs(NamedTuple):
         operands = self.code[..., 1:].reshape(self.size, -1)
         return np.where(operands // BANK == CONSTANTS // BANK, operands - CONSTANTS + 1, 0).max(axis=1)
 
-    def trimmed(self) -> "Programs":
+    def trimmed(self) -> Programs:
         """Without the padding that only programs which were left out had needed."""
         return self._replace(
             code=self.code[:, : self.length.max()],
@@ -75,7 +75,7 @@ class Programs(NamedTuple):
             values=self.values[:, : self.n_params.max(initial=1)],
         )
 
-    def take(self, chosen: np.ndarray | slice) -> "Programs":
+    def take(self, chosen: np.ndarray | slice) -> Programs:
         return Programs(self.operators, *(array[chosen] for array in self[1:]))
 
 

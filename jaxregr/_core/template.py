@@ -47,7 +47,7 @@ class Slot:
     uses: tuple[_Use, ...]
 
     @classmethod
-    def over(cls, arguments: tuple[Expr, ...]) -> "Slot":
+    def over(cls, arguments: tuple[Expr, ...]) -> Slot:
         """With nothing around it."""
         return cls(_BLANK.name, (_Use((), arguments),))
 
@@ -110,12 +110,12 @@ class Template:
     slot_operators: tuple[Operator, ...] = (_BLANK,)
 
     @classmethod
-    def around(cls, function: Expr) -> "Template":
+    def around(cls, function: Expr) -> Template:
         """A function of one variable, around one slot over all the columns."""
         return cls(substitute(without_names(function), [call(_BLANK)]))
 
     @classmethod
-    def parsed(cls, text: str, names: Sequence[str]) -> "Template":
+    def parsed(cls, text: str, names: Sequence[str]) -> Template:
         operators = _slots_in(text, names)
         template = cls(parse(text, names, CALLABLE | operators), tuple(operators.values()))
         if not operators:
@@ -183,7 +183,7 @@ class Template:
                 return node
             if part.op is PARAMETER and node.op is PARAMETER and self.names_columns:
                 return node._replace(name=part.name)
-            return node._replace(args=tuple(map(restored, part.args, node.args)))
+            return node._replace(args=tuple(map(restored, part.args, node.args, strict=True)))
 
         own = {leaf.name for leaf in parameters(self.frame) if self.names_columns}
         return with_names(restored(self.frame, without_names(expr)), taken, own)
@@ -193,7 +193,7 @@ def _slots_in(text: str, names: Sequence[str]) -> dict[str, Operator]:
     """The called names that are no functions. Faults in the text are left for the parser to report."""
     try:
         calls = [node for node in ast.walk(ast.parse(" ".join(text[:MAX_LENGTH].split()))) if type(node) is ast.Call]
-    except (SyntaxError, RecursionError, MemoryError, TypeError, ValueError, AttributeError):
+    except SyntaxError, RecursionError, MemoryError, TypeError, ValueError, AttributeError:
         return {}
     found: dict[str, Operator] = {}
     for node in sorted(calls, key=lambda node: node.col_offset):

@@ -24,7 +24,7 @@ class Tree:
     """
 
     name: str
-    children: tuple["Tree", ...] = ()
+    children: tuple[Tree, ...] = ()
     primitive: Primitive | None = None
     argument: str = ""
 
@@ -37,7 +37,7 @@ class Tree:
         return f"Tree({self})"
 
     @property
-    def vertices(self) -> list["Tree"]:
+    def vertices(self) -> list[Tree]:
         """Depth first."""
         return [self, *(vertex for child in self.children for vertex in child.vertices)]
 

@@ -49,7 +49,7 @@ class Units:
     named: dict[str, np.ndarray]  # the units that the user's were made of
 
     @classmethod
-    def of(cls, x_units: Any, y_units: Any, variables: Variables) -> "Units | None":
+    def of(cls, x_units: Any, y_units: Any, variables: Variables) -> Units | None:
         if x_units is None and y_units is None:
             return None
         if x_units is None or y_units is None:
@@ -70,7 +70,7 @@ class Units:
         named = {name: vector(unit) for name, unit in parts.items()}
         return cls(np.array(columns), y, tuple(name.strip("[]") for name in dimensions), named)
 
-    def with_columns(self, chosen: Sequence[int] | None) -> "Units":
+    def with_columns(self, chosen: Sequence[int] | None) -> Units:
         return self if chosen is None else replace(self, columns=self.columns[list(chosen)])
 
     def scales_of_y(self) -> list[np.ndarray]:

@@ -42,7 +42,7 @@ class Vocabulary:
     only: frozenset[str] | None = None
 
     @classmethod
-    def of(cls, banned: Iterable[str], definitions: Iterable[Expr] | None = None) -> "Vocabulary":
+    def of(cls, banned: Iterable[str], definitions: Iterable[Expr] | None = None) -> Vocabulary:
         """With `definitions`, only the functions in those are allowed."""
         if unknown := [name for name in banned if name not in _FAMILIES]:
             raise ValueError(f"forbid names {unknown[0]!r}, but the functions are {', '.join(sorted(_FAMILIES))}")

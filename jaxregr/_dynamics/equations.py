@@ -18,17 +18,17 @@ class Equation:
     values: Values
 
     @classmethod
-    def of(cls, expr: Expr, variable: int, n_groups: int = 1, parent: "Equation | None" = None) -> "Equation":
+    def of(cls, expr: Expr, variable: int, n_groups: int = 1, parent: Equation | None = None) -> Equation:
         """With parameters of its own. Those whose values come from the `parent` vary as they do there."""
         form = map_parameters(expr, lambda i, leaf: parameter(leaf.value, f"{variable}#{i}"))
         known = {own[0]: own for own in parent.values.values()} if parent else {}
         return cls(form, {leaf.name: known.get(leaf.value, np.full(n_groups, leaf.value)) for leaf in parameters(form)})
 
     @classmethod
-    def as_named(cls, expr: Expr, n_groups: int) -> "Equation":
+    def as_named(cls, expr: Expr, n_groups: int) -> Equation:
         return cls(expr, {leaf.name: np.full(n_groups, leaf.value) for leaf in parameters(expr)})
 
-    def with_other_scope(self, name: str, n_groups: int) -> "Equation":
+    def with_other_scope(self, name: str, n_groups: int) -> Equation:
         own = self.values.get(name, np.zeros(1))
         return self.with_values(
             self.values | {name: np.median(own, keepdims=True) if len(own) > 1 else own.repeat(n_groups)}
@@ -49,7 +49,7 @@ class Equation:
         expr = map_leaves(self.form, lambda leaf: parameter(0, str(int(leaf.value))) if leaf.op is VARIABLE else leaf)
         return expr, [leaf.name for leaf in parameters(expr)]
 
-    def with_values(self, values: Values) -> "Equation":
+    def with_values(self, values: Values) -> Equation:
         new = Equation(self.form, {name: values[name] for name in self.values})
         vars(new)["lifted"] = self.lifted
         return new

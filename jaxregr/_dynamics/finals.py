@@ -47,7 +47,7 @@ class Finals:
             if i < len(guesses) or (new.score < fits[order[0]].score + _REACH and not any(twins)):  # type: ignore[union-attr]
                 kept[i] = new
         paths = kept[order[0]].fit.states
-        noises = list(map(noise_about, self._series.values, paths))
+        noises = list(map(noise_about, self._series.values, paths, strict=True))
         rank = kept[order[0]].fit.linear.design.shape[1] // len(paths) + len(self._series.slices)
         words = [noise_in_words(*some, rank) for some in zip(noises, self._series.values, paths, strict=True)]
         systems = {i: self._system(judged, judge, words, stopped) for i, judged in kept.items()}
@@ -64,7 +64,9 @@ class Finals:
         )
         if first := judge.judged(leader.fit.equations):
             paths = first.fit.states
-            seen = measurements(series, list(map(noise_about, series.values, paths)), paths, np.zeros(len(paths)))
+            seen = measurements(
+                series, list(map(noise_about, series.values, paths, strict=True)), paths, np.zeros(len(paths))
+            )
             return Judge(Shooting(series, seen, paths), self._problems)
         return judge
 

@@ -139,7 +139,9 @@ class League:
         """From the leader's residuals. The best of each kind are then judged again."""
         leader, series = self.ranked()[0], self._series
         paths, count = leader.fit.states, leader.fit.linear.design.shape[1] / self._width + len(series.slices)
-        seen = measurements(series, list(map(noise_about, series.values, paths)), paths, np.full(self._width, count))
+        seen = measurements(
+            series, list(map(noise_about, series.values, paths, strict=True)), paths, np.full(self._width, count)
+        )
         judge, found = Judge(Shooting(series, seen, paths), self._problems), {}
         for kind, some in self._found.items():
             again = (judge.judged(old.fit.equations, old.fit.states) for old in some[:_KEPT])

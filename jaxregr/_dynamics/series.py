@@ -38,7 +38,7 @@ class Series:
     @cached_property
     def slices(self) -> list[slice]:
         ends = [0, *np.flatnonzero(np.diff(self.runs)) + 1, len(self)]
-        return list(map(slice, ends, ends[1:]))
+        return list(map(slice, ends, ends[1:], strict=False))
 
     @cached_property
     def origins(self) -> np.ndarray:
@@ -58,7 +58,7 @@ class Series:
     def n_groups(self) -> int:
         return len(self.groups.labels) if self.groups else 1
 
-    def rows(self, chosen: np.ndarray) -> "Series":
+    def rows(self, chosen: np.ndarray) -> Series:
         groups = self.groups and self.groups.rows(chosen)
         return replace(self, t=self.t[chosen], values=self.values[:, chosen], runs=self.runs[chosen], groups=groups)
 

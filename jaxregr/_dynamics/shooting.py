@@ -93,7 +93,7 @@ class Fit(NamedTuple):
     equations: tuple[Equation | None, ...]
     states: np.ndarray  # (variables, rows)
     loss: float  # χ²
-    linear: "Linear"
+    linear: Linear
 
     @property
     def values(self) -> Values:

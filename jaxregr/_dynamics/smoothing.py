@@ -86,6 +86,6 @@ def smoothed(series: Series) -> tuple[Smooth, Measurements]:
             fields[:3, i] *= spread
             fields[0, i] += centre
         found = Smooth(*fields)
-        noises = list(map(noise_about, series.values, found.paths))
+        noises = list(map(noise_about, series.values, found.paths, strict=True))
         seen = measurements(series, noises, found.paths, np.sum(found.leverages * seen.measured, axis=1))
     return found, seen

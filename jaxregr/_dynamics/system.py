@@ -43,8 +43,8 @@ class System:
     param_units: dict[str, str]
     _leaves_structure: bool
     stopped: str
-    rivals: Sequence["System"] = ()  # that score nearly as well, and the guesses; best first
-    guesses: Sequence["System"] = ()
+    rivals: Sequence[System] = ()  # that score nearly as well, and the guesses; best first
+    guesses: Sequence[System] = ()
 
     @property
     def variables(self) -> Variables:

@@ -48,7 +48,7 @@ class BlockErrors(NamedTuple):
     def roots(self) -> np.ndarray:
         return np.concatenate([self.own, self.common], axis=2)
 
-    def times(self, scale: float) -> "BlockErrors":
+    def times(self, scale: float) -> BlockErrors:
         return self._replace(own=self.own * scale, common=self.common * scale)
 
 

@@ -1,7 +1,7 @@
 """Makes `vmap` work through a large batch a few problems at a time on a CPU."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,10 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-T = TypeVar("T")
 _CHUNK = 128
 
 
-def in_chunks(compute: Callable[[], T]) -> T:
+def in_chunks[T](compute: Callable[[], T]) -> T:
     """`compute()`, which must not be differentiated. A chunk stays in cache, and its loops end when its own
     problems are done."""
     if jax.default_backend() != "cpu":

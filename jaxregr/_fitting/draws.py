@@ -19,7 +19,7 @@ class Draws(NamedTuple):
     seed: np.ndarray
     repeats: np.ndarray
 
-    def take(self, chosen: np.ndarray | slice) -> "Draws":
+    def take(self, chosen: np.ndarray | slice) -> Draws:
         return Draws(*(field[chosen] for field in self))
 
     def jobs(self) -> Jobs:

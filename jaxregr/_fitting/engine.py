@@ -113,7 +113,7 @@ class Fitter:
     def screening_dtype(self) -> type:
         return np.float32 if suits_float32(*self._data[:-2], self._y) else np.float64
 
-    def metered(self, meter: Meter) -> "Fitter":
+    def metered(self, meter: Meter) -> Fitter:
         """The same fitter, counting its work elsewhere."""
         other = copy.copy(self)
         other.meter = meter

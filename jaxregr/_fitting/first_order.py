@@ -1,7 +1,7 @@
 """Adam, or any optax transformation, on the gradients that the Gauss–Newton linearisation gives."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from jax import lax
 
 from .solution import RUNNING, Solution, Status
 
-Optimizer: TypeAlias = Any  # a name, or an optax transformation
+type Optimizer = Any  # a name, or an optax transformation
 GAUSS_NEWTON, ADAM = "gauss-newton", "adam"
 FIRST_ORDER_ITERATIONS = 1000
 _PATIENCE = 200

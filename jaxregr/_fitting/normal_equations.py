@@ -22,7 +22,7 @@ def add_products(gram: jax.Array, columns: Slots, k: Array) -> jax.Array:
         # One reduction with many results reads each column once.
         products = [columns[i] * columns[j] for i in range(k + 1) for j in range(i + 1)]
         zeros = [jnp.zeros((), gram.dtype)] * len(products)
-        return gram + jnp.stack(lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b)), (0,)))
+        return gram + jnp.stack(lax.reduce(products, zeros, lambda a, b: list(map(jnp.add, a, b, strict=True)), (0,)))
 
     def row(i: Array, gram: jax.Array) -> jax.Array:
         def add(j: Array, gram: jax.Array) -> jax.Array:

@@ -118,7 +118,7 @@ def _solve(
         return jnp.broadcast_to(prediction.ravel(), (math.prod(shape),)).astype(params.dtype)
 
     weights = jnp.ones(()) if weights is None else weights.reshape(shape) if weights.size == y.size else weights
-    lower, upper = map(_flat_limit, bounds or (None, None), (start, start), (-jnp.inf, jnp.inf))
+    lower, upper = map(_flat_limit, bounds or (None, None), (start, start), (-jnp.inf, jnp.inf), strict=True)
     question = Question(flat, lower, upper, y.ravel(), jnp.broadcast_to(weights, shape).ravel().astype(y.dtype), inputs)
     curve, fixed = Curve(predict, staged.uses("custom_vjp")), lax.stop_gradient((question, tolerances))
     found = in_chunks(lambda: _minimum(curve, *fixed, bounds is not None, max_iter))

@@ -3,14 +3,12 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from .accelerator import Accelerator
 from .kernel import Bucket
-
-T = TypeVar("T")
 
 # Seconds of a core.
 _WORTH_A_THREAD = 0.005  # waking one can take a millisecond
@@ -44,7 +42,7 @@ def split(owner: np.ndarray, repeats: np.ndarray, seconds: np.ndarray, bucket: B
     return parts
 
 
-def in_threads(function: Callable[[slice], T], parts: Sequence[slice], threads: int) -> list[T]:
+def in_threads[T](function: Callable[[slice], T], parts: Sequence[slice], threads: int) -> list[T]:
     """XLA runs a call on one core but releases the GIL, so threads fill the others."""
     if threads == 1 or len(parts) == 1:
         return [function(part) for part in parts]
@@ -60,7 +58,7 @@ class Kernel(NamedTuple):
     compilation: Future
 
 
-class Queue(Generic[T]):
+class Queue[T]:
     """Draws in the order of their rungs. The accelerator takes from the front, once it has a kernel for them. The
     cores take from the back, but only what they can finish before it would. Neither waits for the other."""
 

@@ -7,16 +7,15 @@ In a tuple, None is a slot that is not in use.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
-State = TypeVar("State")
 Slots = Any
 
 
-def loop(begin: Any, end: Any, body: Callable[[Any, State], State], state: State) -> State:
+def loop[State](begin: Any, end: Any, body: Callable[[Any, State], State], state: State) -> State:
     if not (isinstance(begin, int) and isinstance(end, int)):
         return lax.fori_loop(jnp.int32(begin), jnp.int32(end), body, state)
     for i in range(begin, end):

@@ -31,7 +31,7 @@ class UserLoss(Loss):
 
     @classmethod
     @usual_promotion
-    def of(cls, function: LossFunction, y: np.ndarray) -> "UserLoss":
+    def of(cls, function: LossFunction, y: np.ndarray) -> UserLoss:
         with float64_on_cpu():
             loss = cls(function, identity_of(partial(_scalar, function), 1.0, 1.0))
         y, trials = np.meshgrid(y[:64], [0.2, 0.7, *np.quantile(y, [0.3, 0.7])])
@@ -47,7 +47,7 @@ class UserLoss(Loss):
     def slope(self, y: Array, prediction: Array) -> Array:
         return self._elementwise(UserLoss._slope, y, prediction)
 
-    def curvature(self, prediction: Array) -> "Curvature":
+    def curvature(self, prediction: Array) -> Curvature:
         return self._elementwise(UserLoss._curvature, prediction)
 
     def secant(self, y: Array, prediction: Array, weight: Array) -> Array:
@@ -66,7 +66,7 @@ class UserLoss(Loss):
     def _slope(self, y: jax.Array, prediction: jax.Array) -> jax.Array:
         return jax.grad(self._value, 1)(y, prediction)
 
-    def _curvature(self, prediction: jax.Array) -> "Curvature":
+    def _curvature(self, prediction: jax.Array) -> Curvature:
         (zero, zero_bend), (one, one_bend) = (
             jax.value_and_grad(self._slope, 1)(jnp.full_like(prediction, y), prediction) for y in (0, 1)
         )

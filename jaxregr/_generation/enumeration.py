@@ -138,7 +138,7 @@ class Enumeration:
         if not (entry := self._entry(size)) or not (stored := entry.read()):
             return False
         rows, bits, seen = np.load(io.BytesIO(stored)).values()
-        chunks = map(Chunk, np.array_split(rows, n_chunks), np.array_split(bits, n_chunks))
+        chunks = map(Chunk, np.array_split(rows, n_chunks), np.array_split(bits, n_chunks), strict=True)
         self._state = self._state[0] | {(size, number): chunk for number, chunk in enumerate(chunks)}, seen
         return True
 

@@ -111,7 +111,7 @@ def _of_size(
         return (bare if arity == 0 else []) + [((rank, 0), p, "") for rank, p in ranked if p.arity == arity]
 
     def substitutions(shape: Shape, types: Shape) -> Iterator[tuple]:
-        for choice in itertools.product(*map(symbols, shape, types)):
+        for choice in itertools.product(*map(symbols, shape, types, strict=True)):
             yield [symbol[0] for symbol in choice], shape, choice
 
     def assemble(vertices: Iterator[tuple]) -> Tree:

@@ -1,7 +1,5 @@
 """What all pictures share: axes, dots, colours, and text that matplotlib can set."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -30,7 +28,7 @@ def mathematics(latex: str) -> str | None:
     """None if it is too long for a line, or a name in it has a character that matplotlib cannot set."""
     try:
         width = optional("matplotlib.mathtext", "plot").MathTextParser("path").parse(f"${latex}$")[0]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return f"${latex}$" if width <= _WIDEST else None
 

@@ -54,13 +54,13 @@ class Model(Fitted):
         """The parameters with their errors and 95% intervals."""
         return reports.parameter_table(self).to_pandas(index="parameter")
 
-    def plot(self, *others: "Model", level: float | None = 0.95, ax: Any = None) -> Any:
+    def plot(self, *others: Model, level: float | None = 0.95, ax: Any = None) -> Any:
         """The data with this fit, any others, and their confidence bands; for several variables, predicted
         against observed. `level=None` leaves the bands out. An axis is logarithmic if its data span decades.
         Like every plot, it draws on `ax` or a new figure, and returns the matplotlib axes."""
         return plots.fits([self, *others], level, ax)
 
-    def plot_residuals(self, *others: "Model", ax: Any = None) -> Any:
+    def plot_residuals(self, *others: Model, ax: Any = None) -> Any:
         """Of this model and any others, as the noise model sees them."""
         return plots.residuals([self, *others], ax)
 

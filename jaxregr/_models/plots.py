@@ -1,7 +1,5 @@
 """Pictures of fits, residuals, fronts and trees. Each returns its matplotlib axes."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext

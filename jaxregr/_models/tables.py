@@ -55,7 +55,7 @@ class Table:
             f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
         )
 
-    def with_units(self, units: Mapping[str, str]) -> "Table":
+    def with_units(self, units: Mapping[str, str]) -> Table:
         """For a table of parameters."""
         return (
             Table([{**row, "unit": units[row["parameter"].partition("[")[0]]} for row in self.rows]) if units else self

@@ -89,14 +89,14 @@ class Noise(ABC):
     def intrinsic_scatter(self) -> float:
         return 0.0
 
-    def of_group(self, group: int) -> "Noise":
+    def of_group(self, group: int) -> Noise:
         return self
 
     def is_known(self, data: Dataset) -> bool:
         """Whether its size is given, and not estimated."""
         return data.noise_is_known
 
-    def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> "Noise":
+    def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> Noise:
         """With the parameters of its own that suit these residuals."""
         return self
 

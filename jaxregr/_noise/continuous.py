@@ -49,7 +49,7 @@ class Continuous(Noise):
     by_group: tuple[float, ...] = ()  # factors on its size
 
     @classmethod
-    def named(cls, data: Dataset, tail: Tail, logarithmic: bool = False) -> "Continuous":
+    def named(cls, data: Dataset, tail: Tail, logarithmic: bool = False) -> Continuous:
         parts = (SIGMA,) if usual_parts(data) == (GIVEN,) and isinstance(tail, Student) else usual_parts(data)
         return cls(parts, tail, logarithmic, blurred=data.sigma_x is not None)
 
@@ -66,7 +66,7 @@ class Continuous(Noise):
     def intrinsic_scatter(self) -> float:
         return dict(zip(self.parts, self.sizes, strict=False)).get(CONSTANT, 0.0)
 
-    def of_group(self, group: int) -> "Continuous":
+    def of_group(self, group: int) -> Continuous:
         if not self.by_group:
             return self
         return replace(self, sizes=tuple(size * self.by_group[group] for size in self.sizes), by_group=())
@@ -109,7 +109,7 @@ class Continuous(Noise):
     def z(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         return self._errors(data, prediction) / self.scales(data, prediction)
 
-    def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> "Continuous":
+    def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> Continuous:
         if not self.by_group or not data.groups:
             return self._with_sizes(data, prediction, tolerance)
         even = replace(self, by_group=())._with_sizes(data, prediction, 1e-2)
@@ -119,7 +119,7 @@ class Continuous(Noise):
         factors = np.sqrt((rows * data.groups.means(seen) + _POOLED_ROWS) / (rows + _POOLED_ROWS))
         return replace(self, by_group=tuple(factors.tolist()))._with_sizes(data, prediction, tolerance)
 
-    def _with_sizes(self, data: Dataset, prediction: np.ndarray, tolerance: float) -> "Continuous":
+    def _with_sizes(self, data: Dataset, prediction: np.ndarray, tolerance: float) -> Continuous:
         """By multiplicative steps on the parts' variances, each of which makes its share of the squares add up."""
         errors, (shapes, least) = self._errors(data, prediction), self._own_shapes(data, prediction)
         least = self._with_blur(least, data, prediction)

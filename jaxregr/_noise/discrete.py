@@ -64,7 +64,7 @@ class Discrete(Noise):
             valid = np.isfinite(self._loss.rows(data.y, prediction, 1.0)).all()
         return float(total) if valid and np.isfinite(total) else -math.inf
 
-    def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> "Discrete":
+    def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> Discrete:
         if self.is_settled:
             return self
         centre, span = math.log(1e-2), math.log(1e4)

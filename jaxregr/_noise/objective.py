@@ -17,14 +17,14 @@ class Objective:
     offset: float = 0.0  # what the −log likelihood has beside the loss
 
     @classmethod
-    def of_squares(cls, data: Dataset) -> "Objective":
+    def of_squares(cls, data: Dataset) -> Objective:
         """Measured in y's own size, where its squares would overflow."""
         size = float(np.abs(data.y).max())
         if data.sigma is not None or size == 0 or 1e-100 < size < 1e100:
             return cls(data)
         return cls(data.with_noise(np.full(len(data), size), known=False), offset=len(data) * np.log(size))
 
-    def on_rows(self, chosen: np.ndarray | slice) -> "Objective":
+    def on_rows(self, chosen: np.ndarray | slice) -> Objective:
         return replace(self, data=self.data.rows(chosen))
 
     @property

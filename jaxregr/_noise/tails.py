@@ -48,7 +48,7 @@ class Tail(ABC):
     def log_density(self, z: np.ndarray) -> np.ndarray:
         return self.log_peak() - self.loss.of(z) / 2
 
-    def refitted(self, z: np.ndarray) -> "Tail":
+    def refitted(self, z: np.ndarray) -> Tail:
         """One step towards the likeliest parameters."""
         return self
 
@@ -114,7 +114,7 @@ class Student(Tail):
     def log_peak(self) -> float:
         return math.lgamma((self.dof + 1) / 2) - math.lgamma(self.dof / 2) - math.log(self.dof * math.pi) / 2
 
-    def refitted(self, z: np.ndarray) -> "Student":
+    def refitted(self, z: np.ndarray) -> Student:
         """A step of Newton's method in ln dof."""
         nudge = 0.01
         below, here, above = (Student(self.dof * math.exp(i * nudge)).log_density(z).sum() for i in (-1, 0, 1))
@@ -165,7 +165,7 @@ class Wild(Tail):
         tame, wild = self.loss.densities(z)
         return wild / (tame + wild)
 
-    def refitted(self, z: np.ndarray) -> "Wild":
+    def refitted(self, z: np.ndarray) -> Wild:
         wildness = self._wildness(z)
         # Cauchy's width is its median size, and nearly its geometric mean.
         width = math.exp(wildness @ np.log(np.abs(z) + 1) / wildness.sum())

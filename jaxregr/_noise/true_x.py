@@ -68,7 +68,7 @@ def _population(data: Dataset) -> _Population:
     if len(lost := blurred[found.covariance.diagonal() < 0.02 * errors**2]):
         raise ValueError(f"sigma_x explains all the spread of {data.names[lost[0]]}, so its true values are unknown")
     parts = (x - found.means).T, data.sigma_x[blurred] / sizes[:, None], found.covariance.diagonal()
-    corrections = np.array(list(map(_by_mixture, *parts))).transpose(1, 2, 0)
+    corrections = np.array(list(map(_by_mixture, *parts, strict=True))).transpose(1, 2, 0)
     _populations[data] = found._replace(corrections=corrections if corrections[0].any() else None)
     return _populations[data]
 

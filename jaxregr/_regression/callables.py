@@ -40,7 +40,7 @@ def expression_of(function: Callable[[Sequence[Any], Any], Any], name: str, weig
         )
     try:
         written = translate(of_columns, leaves)
-    except (TypeError, ValueError, IndexError, ZeroDivisionError):
+    except TypeError, ValueError, IndexError, ZeroDivisionError:
         return whole  # it needs more rows than the one that it was traced on
     if written is None:
         return whole

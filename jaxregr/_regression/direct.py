@@ -38,7 +38,7 @@ class Limits(NamedTuple):
     upper: np.ndarray
 
     @classmethod
-    def unbounded(cls, count: int) -> "Limits":
+    def unbounded(cls, count: int) -> Limits:
         return cls(np.full(count, -np.inf), np.full(count, np.inf))
 
 

@@ -15,10 +15,10 @@ class Extended(NamedTuple):
     high: Array
     low: Array = 0.0
 
-    def at(self, index: Array) -> "Extended":
+    def at(self, index: Array) -> Extended:
         return Extended(self.high[index], self.low[index] if np.ndim(self.low) else self.low)
 
-    def negated(self) -> "Extended":
+    def negated(self) -> Extended:
         return Extended(-self.high, -self.low)
 
 

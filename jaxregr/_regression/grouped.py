@@ -179,7 +179,7 @@ class GroupFit:
     def _of_group(self, group: int) -> Objective:
         return self.objective.on_rows(self._order[self._firsts[group] :][: self._groups.sizes[group]])
 
-    def among(self, groups: np.ndarray) -> "GroupFit":
+    def among(self, groups: np.ndarray) -> GroupFit:
         return replace(self, objective=replace(self.objective, data=self.objective.data.of_groups(groups)))
 
 

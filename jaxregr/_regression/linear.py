@@ -227,7 +227,7 @@ def _with_more_noise(terms: list[Expr], fits: list[LinearFit], responses: list[D
         values = np.array([leaf.value for leaf in parameters(expr)])
         return LinearFit(Extended(values, 0 * values), uncertainty_given(expr, given, noise), noise)
 
-    return list(map(refitted, fits, responses)) if responses[0].has_more_noise else fits
+    return list(map(refitted, fits, responses, strict=True)) if responses[0].has_more_noise else fits
 
 
 def _weighted_sum(terms: list[Expr], names: list[str], values: Any, data: Dataset) -> Expr:

@@ -169,7 +169,7 @@ def _count_params(function: Callable, data: Dataset) -> int:
     for count in range(1, 33):
         try:
             stage(function, (1.0,) * count, data.as_given(list(data.columns.astype(np.float32))))
-        except (IndexError, ValueError):
+        except IndexError, ValueError:
             continue
         except TypeError as error:
             raise TypeError(

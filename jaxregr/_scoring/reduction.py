@@ -22,7 +22,7 @@ class Reduction(NamedTuple):
 
     @classmethod
     @np.errstate(all="ignore")
-    def of(cls, units: Units, data: Dataset) -> "Reduction | None":
+    def of(cls, units: Units, data: Dataset) -> Reduction | None:
         """None unless it leaves fewer variables than there are columns."""
         scales, exponents = units.scales_of_y(), np.array(units.pure_numbers())
         if not scales or not 0 < len(exponents) < len(data.columns):

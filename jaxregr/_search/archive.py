@@ -203,7 +203,7 @@ class Archive:
     def leader(self) -> Candidate:
         return self.shortlist(1)[0]
 
-    def refitted(self, problem: Problem) -> "Archive":
+    def refitted(self, problem: Problem) -> Archive:
         """The same formulas under other weights."""
         new, working = Archive(problem), problem.working
         new.admitted, new.trimmed_size = self.admitted, self.trimmed_size

@@ -35,7 +35,7 @@ class Constraints:
         only: Sequence[Primitive] | None = None,
         units: Units | None = None,
         curve: CurveLimits | None = None,
-    ) -> "Constraints":
+    ) -> Constraints:
         """`only` limits models to the functions in those primitives."""
         lookup = {key: i for i, pair in enumerate(data.variables.items()) for key in pair}
         names = [require] if isinstance(require, str) else list(require)

@@ -33,7 +33,7 @@ class Coverage:
         return next((record.size - 1 for record in self.sizes if not record.complete), len(self.sizes))
 
     @classmethod
-    def from_record(cls, record: Record) -> "Coverage":
+    def from_record(cls, record: Record) -> Coverage:
         return cls([SizeCoverage(**size) for size in record["sizes"]], record["beyond"])
 
     def record(self, generated: Sequence[int], fitted: np.ndarray, last: bool) -> None:
@@ -43,7 +43,7 @@ class Coverage:
         size.distinct, size.fitted, size.complete = size.distinct + len(fitted), size.fitted + int(fitted.sum()), last
         size.failed = size.distinct - size.fitted
 
-    def of_a_part(self) -> "Coverage":
+    def of_a_part(self) -> Coverage:
         """For a sweep of only some columns, one slot or one group, which is complete at no size."""
         return replace(self, sizes=[replace(size, complete=False) for size in self.sizes])
 

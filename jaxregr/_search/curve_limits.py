@@ -37,7 +37,7 @@ class CurveLimits:
     high: float
 
     @classmethod
-    def of(cls, shape: Any, y_range: Any, data: Dataset) -> "CurveLimits | None":
+    def of(cls, shape: Any, y_range: Any, data: Dataset) -> CurveLimits | None:
         if shape is not None and not isinstance(shape, Mapping) and len(data.columns) == 1:
             shape = [shape]
         shapes = []

@@ -38,5 +38,5 @@ class Patience:
             least = settings.least_work * (1 + (settings.few_rows / len(problem.working.data)) ** 2)
             self.wait, self.lineage = min(least, settings.most_wait) + settings.work_for_forms * growth, leader.lineage
 
-    def after_revision(self, work: float, restart: bool) -> "Patience":
+    def after_revision(self, work: float, restart: bool) -> Patience:
         return Patience(gained_at=work if restart else self.gained_at)

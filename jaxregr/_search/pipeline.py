@@ -25,7 +25,7 @@ class Hosts(NamedTuple):
     rank: int = 0
 
     @classmethod
-    def agreeing_on(cls, identity: str) -> "Hosts":
+    def agreeing_on(cls, identity: str) -> Hosts:
         hosts = cls(jax.process_count(), jax.process_index())
         if len(set(hosts.gather(identity.encode()))) > 1:
             raise ValueError("distributed=True needs the same data and settings on every host")
@@ -50,7 +50,7 @@ def _packed(standing: Standing) -> bytes:
     return buffer.getvalue()
 
 
-def screened_ahead(sweep: Sweep, archive: Archive, hosts: Hosts) -> Generator[Race, None, None]:
+def screened_ahead(sweep: Sweep, archive: Archive, hosts: Hosts) -> Generator[Race]:
     """The sweep's batches in order, screened. In each round every host screens one, and all hear the outcomes."""
     # A batch's seed is its place in the sweep, so what is found does not depend on who screens it, or when.
     seeds = itertools.count(2**29 + sweep.finished)

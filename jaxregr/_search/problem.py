@@ -196,7 +196,7 @@ class Problem:
             "known": self.sigma_is_known,
         }
 
-    def with_evidence(self, saved: Record) -> "Problem":
+    def with_evidence(self, saved: Record) -> Problem:
         columns, averages = saved["columns"] and tuple(saved["columns"]), None
         if saved["averages"]:
             averages = as_averages(self.table.with_columns(columns), *map(unpacked, saved["averages"]))
@@ -205,4 +205,6 @@ class Problem:
 
     def in_table(self, expr: Expr) -> Expr:
         """With its variables numbered as the table's columns are."""
-        return substitute(expr, list(map(variable, self.columns, self.data.names))) if self.columns else expr
+        return (
+            substitute(expr, list(map(variable, self.columns, self.data.names, strict=True))) if self.columns else expr
+        )

@@ -38,7 +38,7 @@ class Proposal(NamedTuple):
     inherited: np.ndarray | None = None  # the programs' values with more of them known, for further starts
     depth: int = 2  # how far behind the archive's front a fit may be and still join it
     ceiling: np.ndarray | float = np.inf  # for each program, the loss above which it is not wanted
-    report: Callable[["Standing"], None] | None = None  # told the outcome
+    report: Callable[[Standing], None] | None = None  # told the outcome
     inner: Programs | None = None  # the same without their template, whose nodes do not count
 
 

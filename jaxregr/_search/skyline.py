@@ -1,11 +1,9 @@
 """Which fits are on or near the front of size, parameters and loss."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class Entries(NamedTuple):
@@ -33,7 +31,7 @@ def skyline(entries: Entries, depth: int, rivals: np.ndarray | None = None, star
     return kept[start:]
 
 
-def frontier(items: Iterable[T], place: Callable[[T], tuple[float, float]]) -> list[T]:
+def frontier[T](items: Iterable[T], place: Callable[[T], tuple[float, float]]) -> list[T]:
     """Those that no other matches in both complexity and loss, simplest first."""
     found: list[T] = []
     for item in sorted(items, key=place):

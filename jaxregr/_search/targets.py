@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
-from typing import Any, ParamSpec
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,8 @@ from .._core.data import named_column, prepare, split_targets
 from .._core.groups import is_named, split_text
 from .result import SearchResult
 
-P = ParamSpec("P")
 
-
-def for_each_target(search: Callable[P, SearchResult]) -> Callable[P, SearchResult]:
+def for_each_target[**P](search: Callable[P, SearchResult]) -> Callable[P, SearchResult]:
     """Makes it return a list of results when y has several columns."""
 
     @wraps(search)

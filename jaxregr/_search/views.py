@@ -44,7 +44,7 @@ class View:
             unit = 10 ** np.floor(np.log10(span))
             return call(SUB, leaf, constant(np.ceil(column.min() / unit - 1) * unit))
 
-        return list(map(centred, self.variables, self.slot.values(self.problem.data.columns)))
+        return list(map(centred, self.variables, self.slot.values(self.problem.data.columns), strict=True))
 
     @property
     def is_whole(self) -> bool:

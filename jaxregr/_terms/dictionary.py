@@ -44,20 +44,20 @@ class Terms(NamedTuple):
     def size(self) -> int:
         return len(self.nats)
 
-    def take(self, chosen: np.ndarray) -> "Terms":
+    def take(self, chosen: np.ndarray) -> Terms:
         write = self.write  # not `self`, whose values may then be freed
         return Terms(self.values[chosen], self.nats[chosen], lambda i: write(int(chosen[i])))
 
-    def cheapest(self, count: int) -> "Terms":
+    def cheapest(self, count: int) -> Terms:
         return self.take(np.argsort(self.nats, kind="stable")[:count])
 
     def allowed_by(self, vocabulary: Vocabulary) -> np.ndarray:
         return np.flatnonzero([vocabulary.may_allow(self.write(i)) for i in range(self.size)])
 
-    def within(self, vocabulary: Vocabulary) -> "Terms":
+    def within(self, vocabulary: Vocabulary) -> Terms:
         return self.take(self.allowed_by(vocabulary)) if vocabulary.is_limited else self
 
-    def finite(self) -> "Terms":
+    def finite(self) -> Terms:
         with np.errstate(all="ignore"):
             return self.take(np.flatnonzero(np.isfinite(self.values.sum(axis=1))))
 
@@ -89,10 +89,10 @@ class Monomials(NamedTuple):
     terms: Terms
     sizes: np.ndarray
 
-    def first(self, count: int) -> "Monomials":
+    def first(self, count: int) -> Monomials:
         return Monomials(self.terms.take(np.arange(min(count, self.terms.size))), self.sizes[:count])
 
-    def within(self, vocabulary: Vocabulary) -> "Monomials":
+    def within(self, vocabulary: Vocabulary) -> Monomials:
         if not vocabulary.is_limited:
             return self
         return Monomials(self.terms.take(kept := self.terms.allowed_by(vocabulary)), self.sizes[kept])

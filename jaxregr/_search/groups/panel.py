@@ -67,7 +67,7 @@ class Panel:
                 alive = alive[order[: max(int(share * len(alive)), _FEWEST_SURVIVORS)]]
         own = [values[i, :, : programs.n_params[i]] for i in alive]
         found_forms = (with_values(forms[i], table[0]) for i, table in zip(alive, own, strict=True))
-        return list(map(PanelFit, found_forms, own, self._misfits(losses[alive]).tolist()))
+        return list(map(PanelFit, found_forms, own, self._misfits(losses[alive]).tolist(), strict=True))
 
     def _misfits(self, losses: np.ndarray) -> np.ndarray:
         """Each group may have its own size of noise."""
