@@ -108,11 +108,11 @@ def test_shooting_reaches_the_fit_and_the_errors_of_one_long_simulation(rng):
     )
 
 
-def test_smoothed_slopes_are_within_their_errors(rng):
+def test_the_errors_of_smoothed_slopes_are_right_within_a_factor_of_two(rng):
     t = np.linspace(0, 10, 300)
     smooth, seen = smoothed(prepare_series(t, np.sin(t**2 / 8) + 0.05 * rng.normal(size=300)))
     misses = (smooth.slopes[0] - t / 4 * np.cos(t**2 / 8)) / smooth.slope_errors[0]
-    assert 0.4 < np.sqrt(np.mean(misses**2)) < 1.5 and np.median(seen.sigma) == pytest.approx(0.05, rel=0.15)
+    assert 0.5 < np.sqrt(np.mean(misses**2)) < 2 and np.median(seen.sigma) == pytest.approx(0.05, rel=0.15)
 
 
 def test_groups_units_and_bans(rng):

@@ -180,7 +180,7 @@ def test_a_failed_save_leaves_the_old_file_whole(result, tmp_path, monkeypatch):
 def test_tables(result):
     table = result.to_pandas()
     assert table[table["best"]]["formula"].tolist() == [result.best.formula]
-    assert result._repr_html_().count("<math") == len(table)
+    assert result.table()._repr_html_().count("<math") == len(table) >= result._repr_html_().count("<math") > 2
     line, cubic = jr.fit_linear(X, Y), jr.fit_polynomial(X, Y, 3)
     assert jr.compare([line, cubic]).to_pandas()["AIC"].tolist() == [line.aic, cubic.aic]
     assert line.to_pandas().loc["intercept", "stderr"] == line.stderr[0]

@@ -93,6 +93,18 @@ def tied(expr: Expr) -> Iterator[Expr]:
     return (form for form in found.values() if len(parameters(form)) < len(parameters(expr)))
 
 
+def with_a_coefficient_outside(expr: Expr) -> Iterator[Expr]:
+    """a·u + b·v as a·(u + c·v), so that groups may share c and not a. Simplifying would undo it."""
+    terms = normal_form(expr).terms
+    if len(terms) > 1 and all(term.coefficient.free and term.coefficient.value for term in terms):
+        for lead in terms:
+            unit = lead.coefficient.value
+            inside = (
+                term._replace(coefficient=Number(term.coefficient.value / unit, term is not lead)) for term in terms
+            )
+            yield call(MUL, parameter(unit), written(Sum(tuple(inside))))
+
+
 def cleared(expr: Expr) -> Iterator[Expr]:
     """With a bracket's fraction cleared, as people write it: a/(1/x + b) becomes a′·x/(x + b′)."""
     for node, above, rebuild in sites(expr):

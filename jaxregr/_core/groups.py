@@ -65,7 +65,9 @@ def label_text(value: Any) -> str:
 
 
 def is_named(X: Any) -> bool:
-    return isinstance(X, Mapping) or hasattr(X, "columns")
+    return (isinstance(X, Mapping) and not hasattr(X, "toarray")) or hasattr(
+        X, "columns"
+    )  # one sparse matrix is a dict
 
 
 def keys_of(X: Any) -> list[Hashable]:

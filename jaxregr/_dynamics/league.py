@@ -11,6 +11,7 @@ from contextlib import suppress
 import numpy as np
 
 from .._core.expression import Expr, constant, parameter, parameters, without_names
+from .._core.factoring import with_a_coefficient_outside
 from .._core.printer import node_count
 from .._core.simplify import simplify
 from .._search.problem import Problem
@@ -87,6 +88,8 @@ class League:
         assert equation
         if self._series.n_groups > 1:
             yield from (equation.with_other_scope(name, self._series.n_groups) for name in equation.values)
+            for form in with_a_coefficient_outside(without_names(equation.expr)):
+                yield Equation.of(form, variable, 1, equation)
         simpler = (form for form, _ in variants(without_names(equation.expr), may_cut=True))
         yield from self._equations(variable, simpler, equation)
         yield from self._equations(

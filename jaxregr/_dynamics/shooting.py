@@ -193,7 +193,7 @@ class Shooting:
             if best is None or loss + unrest < best.loss:
                 fitted = tuple(equation and equation.with_values(values) for equation in equations)
                 best = Fit(fitted, states, loss + unrest, linear)
-            if unrest < _SETTLED * max(loss / len(left), 0.01):
+            if unrest + loss - left @ left < _SETTLED * max(loss / len(left), 0.01):
                 break
             if left @ left - ceiling > (unrest if turn else 0.3 * unrest) + 0.3 * (left @ left) * (turn == 0):
                 return None

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..._core.data import Dataset
 from ..._core.expression import Expr, columns_used, parameters, with_values
+from ..._core.factoring import with_a_coefficient_outside
 from ..._core.normal_form import skeleton
 from ..._core.printer import node_count
 from ..._noise import inference
@@ -63,9 +64,13 @@ class League:
             problem.meter.work += problem.settings.costs.admission * node_count(expr) / 2
             with suppress(ArithmeticError):
                 expr = template.simplified(problem.without_abs(expr))
-                if (key := skeleton(expr)) not in self.entries and self._is_allowed(expr):
-                    new.setdefault(key, expr)
-        for form in self.panel.fitted(list(new.values()), None, 12, next(self._steps)):
+                if self._is_allowed(expr):
+                    new.setdefault(skeleton(expr), expr)
+        self._enter(list(new.values()))
+
+    def _enter(self, forms: list[Expr]) -> None:
+        template, new = self.problem.template, [expr for expr in forms if skeleton(expr) not in self.entries]
+        for form in self.panel.fitted(new, None, 12, next(self._steps)):
             self.entries[skeleton(form.expr)] = Entry(form, node_count(template.inner(form.expr)), self._rough(form))
         self._judge_best()
 
@@ -107,6 +112,10 @@ class League:
         """False if there was nothing left to tidy."""
         if parent := self._parent("tidying", 2):
             self._offer([form for form, _ in simpler_models(parent.expr, self.problem)], parent, 3)
+            for slot in self.problem.template.slots:
+                self._enter(
+                    [slot.filled(parent.expr, form) for form in with_a_coefficient_outside(slot.filling(parent.expr))]
+                )
         return parent is not None
 
     def grow(self, scout: Archive) -> None:
