@@ -38,7 +38,9 @@ def test_examples_in_the_manual_run(page, tmp_path, monkeypatch):
 
 def test_the_interface_page_lists_every_public_name():
     page = (ROOT / "docs/interface.md").read_text(encoding="utf-8")
-    members = [name for kind in (jr.Model, jr.SearchResult) for name in dir(kind) if not name.startswith("_")]
+    members = [
+        name for kind in (jr.Model, jr.SearchResult, jr.System) for name in dir(kind) if not name.startswith("_")
+    ]
     assert [name for name in [*jr.__all__, *members] if not re.search(rf"`(jr\.)?{name}\b", page)] == []
 
 
@@ -52,8 +54,10 @@ def test_the_worked_example(tmp_path, monkeypatch):
     assert sorted(file.suffix for file in tmp_path.iterdir()) == [".eps"] * 3 + [".png"] * 3
 
 
-@pytest.mark.parametrize("name", ["quick_start", "large_sweep", "inside_jax"])
-def test_notebooks_run(name, tmp_path):
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("examples/*.ipynb")))
+def test_notebooks_run(name, tmp_path, request):
+    if name == "errors_on_both_axes":
+        request.getfixturevalue("reference_data")
     notebook = nbformat.read(ROOT / f"examples/{name}.ipynb", 4)
     NotebookClient(notebook, timeout=240, resources={"metadata": {"path": str(tmp_path)}}).execute()
     shown = {kind for cell in notebook.cells for output in cell.get("outputs", []) for kind in output.get("data", {})}

@@ -11,7 +11,6 @@ from .._core.optional import optional
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DECADES = 30.0  # the ratio of the 90th percentile to the 10th, beyond which an axis is logarithmic; 9 if uniform
 _WIDEST = 480  # points
 
 
@@ -26,6 +25,8 @@ def literal(text: str) -> str:
 
 def mathematics(latex: str) -> str | None:
     """None if it is too long for a line, or a name in it has a character that matplotlib cannot set."""
+    if latex.count(r"\frac") == 1 and "^" not in latex.partition(r"\frac")[0]:  # or it would be set small
+        latex = latex.replace(r"\frac", r"\dfrac")
     try:
         width = optional("matplotlib.mathtext", "plot").MathTextParser("path").parse(f"${latex}$")[0]
     except ValueError, RecursionError:
@@ -43,8 +44,9 @@ def colours(count: int) -> list[Any]:
 
 
 def scale_for(values: np.ndarray) -> str:
-    low, high = np.quantile(values, [0.1, 0.9])
-    return "log" if values.min() > 0 and high > _DECADES * low else "linear"
+    """Logarithmic for two decades or more, if half of the values would otherwise crowd into a seventh of the axis."""
+    low, middle, high = np.quantile(values, [0, 0.5, 1])
+    return "log" if low > 0 and high >= 100 * low and high > 7 * middle else "linear"
 
 
 def grid_over(x: np.ndarray, count: int = 600) -> np.ndarray:

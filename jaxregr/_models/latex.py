@@ -11,6 +11,7 @@ from .._core.printer import to_text
 _GREEK = set("alpha beta gamma delta epsilon eta theta kappa lambda mu nu xi rho sigma tau phi chi psi omega".split())  # noqa: SIM905
 _FUNCTIONS = {"sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "exp", "log"}
 _SPECIAL = {"gamma": r"\Gamma", "gammaln": r"\ln\Gamma", "j0": "J_{0}", "j1": "J_{1}"}
+_SPECIAL |= {"log10": r"\log_{10}", "log2": r"\log_{2}"}
 _TEXT = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ ", "-": r"\text{-}", "<": "<{}", "`": "'"}
 _TEXT |= {character: "\\" + character for character in "_%$#&{}"} | {"|": r"\vert "}
 
@@ -50,9 +51,11 @@ def formula(expr: Expr, labels: Sequence[str], digits: int | None, names: bool =
             right = factor(args[1], may_be_negative=True)
             return f"{show(args[0])} {'-' if (op is SUB) != (right[0] == '-') else '+'} {right.removeprefix('-')}"
         if op is MUL:
-            right = factor(args[1])
-            joint = r" \cdot " if right[0].isdigit() or right.startswith(r"\frac") else r"\,"
-            return factor(args[0], may_be_negative=True) + joint + right
+            left, right = factor(args[0], may_be_negative=True), factor(args[1])
+            both_words = right.startswith(r"\mathrm") and re.search(r"\\mathrm\{[^}]*\}$", left)
+            return (
+                left + (r" \cdot " if right[0].isdigit() or right.startswith(r"\frac") or both_words else r"\,") + right
+            )
         if op is DIV:
             top = show(args[0])
             sign = "-" if top[0] == "-" and args[0].op not in (ADD, SUB) else ""
