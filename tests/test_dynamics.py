@@ -151,6 +151,25 @@ def test_a_simulation_that_cannot_go_on_ends_with_a_status(rates, status, reache
     np.testing.assert_array_equal(np.isnan(found.states[:, 0]), t > reached)
 
 
+def test_a_point_taken_next_morning_does_not_spoil_the_rest(rng):
+    t = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 10, 15, 30, 60, 120, 1440])
+    system = jr.find_dynamics(t, 5 * np.exp(-t / 2) + 0.02 * rng.normal(size=len(t)))
+    assert system.params == pytest.approx([-0.5], abs=0.02) and "afresh" in str(system)
+
+
+def test_guesses_may_be_constant_or_partial_and_share_no_names(rng):
+    t = np.linspace(0, 3, 40)
+    states = {"h": 50 + 4 * t - 4.9 * t**2 + 0.05 * rng.normal(size=40), "v": 2 - 4.9 * t + 0.05 * rng.normal(size=40)}
+    whole, partial = jr.find_dynamics(t, states, 0.01, guesses=[["k*v", "-g"], {"v": "k"}]).guesses
+    assert whole.params == pytest.approx([2, 4.9], rel=0.01) and partial.r_squared.min() > 0.999
+
+
+def test_a_variable_may_be_missing_for_a_long_stretch(rng):
+    t = np.linspace(0, 30, 1200)
+    states = np.column_stack([np.sin(t), np.where(t < 14, np.cos(t), np.nan)]) + 0.02 * rng.normal(size=(1200, 2))
+    np.testing.assert_allclose(jr.find_dynamics(t, states, 0.01).simulate([1, 0], t)[:, 0], np.cos(t), atol=0.05)
+
+
 def test_simulate_warns_of_it():
     t = np.linspace(0, 0.8, 40)
     with pytest.warns(RuntimeWarning, match="blew up at time"):
@@ -201,6 +220,7 @@ T, X = np.arange(10.0), np.arange(10.0) ** 2
         (T, X, {"groups": ["a", "b"]}, "each of the 1 runs"),
         (T, X, {"x_units": "m"}, "t_units"),
         (T, {"a": X}, {"guesses": {"b": "k*a"}}, "names 'b'"),
+        (T, X, {"guesses": "-k*t*x"}, "uses the time"),
         (T, X, {"guesses": "sin(x)", "forbid": ["sin"]}, "forbid"),
     ],
 )

@@ -40,7 +40,7 @@ def test_names_reach_the_text_the_axes_and_the_file(result, tmp_path):
     assert best.summary().startswith("brain = ")
 
 
-@pytest.mark.parametrize("name", ["cost in $", "R&D_1 {x}^2 \\", "温度", "50% #"])
+@pytest.mark.parametrize("name", ["cost in $", "R&D_1 {x}^2 \\", "温度", "50% #", "Δθ (°), µm²"])
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_any_name_can_be_drawn(name):
     ax = jr.fit_linear({name: [1, 2, 3]}, {name: [1, 3, 4]}).plot()
@@ -95,7 +95,7 @@ def test_chi_squared_and_correlations(sigma, flag, rng):
     ],
 )
 def test_a_value_is_rounded_as_its_error_is(value, error, text):
-    assert with_error(value, error) == text
+    assert with_error(np.float64(value), np.float64(error)) == text
 
 
 def test_latex_tables(result, table):

@@ -129,7 +129,7 @@ def build_parser() -> argparse.ArgumentParser:
         type=_pair,
         default=[],
         metavar="[INPUT=]FORMULA",
-        help="one system's rates",
+        help="one system's rates, such as x=-k*x",
     )
     dynamics.add_argument("--t-units", metavar="UNIT", help="the time's")
 

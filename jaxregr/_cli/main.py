@@ -113,6 +113,8 @@ def _fit(options: Namespace) -> None:
 
 def _dynamics(options: Namespace) -> None:
     data, name_of = time_series(options)
+    if any(len({name_of(name) for name, _ in guess}) < len(guess) for guess in options.guess):
+        raise ValueError("a guess has two rates for one variable: give each system a --guess of its own")
     system = find_dynamics(
         **data,
         guesses=[{name_of(name): formula for name, formula in guess} for guess in options.guess],

@@ -25,8 +25,10 @@ class Equation:
         return cls(form, {leaf.name: known.get(leaf.value, np.full(n_groups, leaf.value)) for leaf in parameters(form)})
 
     @classmethod
-    def as_named(cls, expr: Expr, n_groups: int) -> Equation:
-        return cls(expr, {leaf.name: np.full(n_groups, leaf.value) for leaf in parameters(expr)})
+    def of_guess(cls, expr: Expr, number: int, n_groups: int) -> Equation:
+        """Its user's names tie it to the other equations of that guess, and to no others."""
+        form = map_parameters(expr, lambda _, leaf: parameter(leaf.value, f"{leaf.name}#{number}"))
+        return cls(form, {leaf.name: np.full(n_groups, leaf.value) for leaf in parameters(form)})
 
     def with_other_scope(self, name: str, n_groups: int) -> Equation:
         own = self.values.get(name, np.zeros(1))

@@ -11,7 +11,7 @@ from .._models.uncertainty import invert
 from .._search.problem import Problem
 from .equations import Equation
 from .league import League
-from .measurement import leave_structure, measurements, noise_about, noise_in_words
+from .measurement import Measurements, leave_structure, noise_in_words
 from .scoring import Judge, Judged
 from .series import Series
 from .shooting import Shooting, values_of
@@ -19,56 +19,45 @@ from .system import System
 
 _FINALISTS, _WORK = 10, 2e5  # systems; and values in all their fits
 _REACH = 10.0  # nats behind the best, within which a system is kept as its rival
+_OPEN = 3.0  # χ² of the gaps between simulations, beyond which they are not one trajectory
 
 
 class Finals:
-    def __init__(self, series: Series, sample: np.ndarray, problems: Sequence[Problem]) -> None:
-        """`sample` holds the rows on which systems were compared."""
-        self._series, self._is_whole, self._problems = series, len(sample) == len(series), problems
-        self._sample, self._count = sample, int(np.clip(_WORK / series.values.size, 2, _FINALISTS))
+    def __init__(self, series: Series, problems: Sequence[Problem]) -> None:
+        self._series, self._problems = series, problems
+        self._count = int(np.clip(_WORK / series.values.size, 2, _FINALISTS))
         self.seconds = 0.5 + 1e-5 * self._count * series.values.size  # to set aside
 
     def system(self, league: League, guesses: list[Judged], stopped: str) -> System:
-        ranked, judge = league.ranked(), league.judge
+        ranked, series, sample = league.ranked(), self._series, league.judge.shooting.series
         chosen = [*guesses, *(j for j in ranked[: self._count] if j.score < ranked[0].score + _REACH)]
-        if not self._is_whole or len(judge.shooting.series.slices) > len(self._series.slices):
-            judge, chosen = (
-                self._on_all_rows(judge, ranked[0]),
-                [j._replace(fit=j.fit._replace(states=None)) for j in chosen],
-            )  # type: ignore[arg-type]
-        fits = [judge.judged(judged.fit.equations, judged.fit.states, steps=25) for judged in chosen]
-        order = sorted((i for i, judged in enumerate(fits) if judged), key=lambda i: fits[i].score)  # type: ignore[union-attr]
-        if not order:
+        is_whole = np.array_equal(sample.runs, series.runs)
+        judge = league.judge if is_whole else self._on_all_rows(league.judge, ranked[0])
+        again = (judge.judged(fit.equations, fit.states if is_whole else None, steps=25) for fit, _ in chosen)
+        fits = sorted(((i, judged) for i, judged in enumerate(again) if judged), key=lambda pair: pair[1].score)
+        if not fits:
             raise ValueError("no system could be simulated through every row: they may be too far apart for the motion")
-        kept: dict[int, Judged] = {}
-        for i, new in ((i, fits[i]) for i in order):
-            assert new
-            twins = (old for old in kept.values() if self._are_twins(new, old, judge))
-            if i < len(guesses) or (new.score < fits[order[0]].score + _REACH and not any(twins)):  # type: ignore[union-attr]
+        leader, kept = fits[0][1], dict[int, Judged]()
+        for i, new in fits:
+            twins = (self._are_twins(new, old, judge) for old in kept.values())
+            if i < len(guesses) or (new.score < leader.score + _REACH and not any(twins)):
                 kept[i] = new
-        paths = kept[order[0]].fit.states
-        noises = list(map(noise_about, self._series.values, paths, strict=True))
-        rank = kept[order[0]].fit.linear.design.shape[1] // len(paths) + len(self._series.slices)
-        words = [noise_in_words(*some, rank) for some in zip(noises, self._series.values, paths, strict=True)]
+        rank = leader.fit.linear.design.shape[1] // len(series.values) + series.n_starts
+        words = [noise_in_words(*pair, rank) for pair in zip(series.values, leader.fit.states, strict=True)]
         systems = {i: self._system(judged, judge, words, stopped) for i, judged in kept.items()}
         best, *rivals = systems.values()
         return replace(best, rivals=rivals, guesses=[systems[i] for i in sorted(systems) if i < len(guesses)])
 
     def _on_all_rows(self, old: Judge, leader: Judged) -> Judge:
+        """The leader's first fit, with one size of noise, gives the paths about which the noise is inferred."""
         series, seen = self._series, old.shooting.seen
-        paths, rows = series.filled(), np.arange(len(series))
-        even = np.sqrt(np.mean(seen.sigma**2, axis=1, where=seen.measured))[:, None] + 0 * rows
-        known = ~np.isnan(series.values)
-        judge = Judge(
-            Shooting(series, seen._make((paths, np.where(known, 1, 30) * even, known)), paths), self._problems
+        even = Measurements.of_one_size(series, np.sqrt(np.mean(seen.sigma**2, axis=1, where=seen.measured)))
+        judge = Judge(Shooting(series, even, even.y), self._problems)
+        if not (first := judge.judged(leader.fit.equations)):
+            return judge
+        return Judge(
+            Shooting(series, Measurements.about(series, first.fit.states, 0), first.fit.states), self._problems
         )
-        if first := judge.judged(leader.fit.equations):
-            paths = first.fit.states
-            seen = measurements(
-                series, list(map(noise_about, series.values, paths, strict=True)), paths, np.zeros(len(paths))
-            )
-            return Judge(Shooting(series, seen, paths), self._problems)
-        return judge
 
     def _are_twins(self, first: Judged, second: Judged, judge: Judge) -> bool:
         """One system, written in two ways."""
@@ -86,7 +75,7 @@ class Finals:
             root[found.undetermined] = np.inf
         pairs = zip(self._problems, equations, strict=True)
         units = {name: unit for p, own in pairs if p.units for name, unit in p.units.by_name(own.expr).items()}
-        structured = leave_structure(series, judge.shooting.seen, fit.states)
+        structured = leave_structure(series, judge.shooting.seen, fit.states) or fit.linear.openness > _OPEN
         noises = dict(zip(series.names, noise, strict=True))
         return System(series, equations, fit.states, root, judged.parts, noises, units, structured, stopped)
 
@@ -94,7 +83,13 @@ class Finals:
 def _renamed(equations: list[Equation], taken: list[str]) -> list[Equation]:
     """Parameters that no user named are numbered through the whole system."""
     whole, values = sum_of([equation.form for equation in equations]), values_of(equations)
-    named = with_names(whole, taken, [name for name in values if name.isidentifier()])
+    stems = [name.partition("#")[0] for name in values]
+    kept = {
+        name: stem for name, stem in zip(values, stems, strict=True) if stem.isidentifier() and stems.count(stem) == 1
+    }
+    named = with_names(
+        map_parameters(whole, lambda _, leaf: leaf._replace(name=kept.get(leaf.name, leaf.name))), taken, kept.values()
+    )
     new = {old.name: leaf.name for old, leaf in zip(parameters(whole), parameters(named), strict=True)}
     return [
         Equation(

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import require_between, require_count
+from .._core.expression import parameters
 from .._core.names import by_column
+from .._core.parser import parse
 from .._core.primitives import PrimitiveSet, resolve_primitives
 from .._core.printer import to_text
 from .._core.units import Units
@@ -23,7 +25,7 @@ from .league import League
 from .sampling import sampled
 from .scouts import Scout, problem_of, slopes_of
 from .series import Series, prepare_series
-from .smoothing import smoothed
+from .smoothing import longest_interval, smoothed
 from .system import System
 
 _ROUNDS = 5  # with no time limit
@@ -46,7 +48,7 @@ def find_dynamics(
     seed: int = 0,
     progress: bool | None = None,
 ) -> System:
-    """Find the differential equations, d(states)/dt = f(states), behind noisy time series.
+    """Find the differential equations, d(states)/dt = f(states), behind noisy time series. Time itself is no variable.
 
     Args:
         t: Increasing times, which may be uneven; or a list of them, one for each run.
@@ -79,7 +81,9 @@ def find_dynamics(
             for ending in search.steps(deadline, _ROUNDS if time_limit is None else 1000):
                 bar.show()
                 patient = time_limit and ending != "exact" and time.monotonic() < began + _LEAST_SHARE * seconds
-                if (ending and not patient) or (time.monotonic() >= deadline and search.league.ranked()):
+                if (ending and not patient) or (
+                    time.monotonic() >= deadline and search.has_begun and search.league.ranked()
+                ):
                     stopped = ending or "time_limit"
                     break
         except KeyboardInterrupt:
@@ -101,7 +105,13 @@ def _guesses(given: Any, series: Series) -> list[dict[int, str]]:
     listed = [given] if isinstance(given, str | Mapping) else list(given)
     if len(series.names) > 1 and listed and all(isinstance(entry, str) for entry in listed):
         listed = [listed]
-    return [by_column(entry, series.variables, "a guess") for entry in listed]
+    guesses = [by_column(entry, series.variables, "a guess") for entry in listed]
+    for text in (text for guess in guesses for text in guess.values()):
+        if {series.time, "t"} & {leaf.name for leaf in parameters(parse(text, series.names))}:
+            raise ValueError(
+                f"the guess {text!r} uses the time, but rates may depend only on {', '.join(series.names)}"
+            )
+    return guesses
 
 
 class _Search:
@@ -110,8 +120,9 @@ class _Search:
     def __init__(
         self, whole: Series, guesses: list[dict[int, str]], primitives: Any, forbid: Any, units: list, seed: int
     ) -> None:
-        (series, rows), self._guesses = sampled(whole), guesses
+        series, self._guesses = sampled(whole), guesses
         (smooth, seen), self._n_groups = smoothed(series), series.n_groups
+        series, self.has_begun = replace(series, longest=longest_interval(series, smooth)), False
 
         def problems(among: np.ndarray) -> list[Problem]:
             texts = ([guess[i] for guess in guesses if i in guess] for i in range(len(units)))
@@ -120,22 +131,24 @@ class _Search:
 
         # Groups whose parameters differ may together follow no one law, so the first has scouts of its own.
         self._problems = problems(series.codes >= 0)
-        sets = [self._problems, *([problems(series.codes == 0)] if series.n_groups > 1 else [])]
+        sets = [self._problems, *([problems(series.codes == series.codes[0])] if series.n_groups > 1 else [])]
         self._scouts = [(i, Scout(problem)) for some in sets for i, problem in enumerate(some)]
         self._for_guesses = sets[-1]
         self.league = League(series, seen, smooth.paths, self._problems)
-        self.finals = Finals(whole, rows, self._problems)
+        self.finals = Finals(replace(whole, longest=series.longest), self._problems)
 
     def status(self, seconds: float) -> tuple[float, str]:
         best = (equation for judged in self.league.ranked()[:1] for equation in judged.fit.equations if equation)
         return 0.0, "; ".join(to_text(equation.expr, 3) for equation in best)
 
-    def _guessed(self, guess: dict[int, str]) -> list[Equation | None]:
+    def _guessed(self, number: int) -> list[Equation | None]:
         """With the values that suit the smoothed slopes."""
         found: list[Equation | None] = [None] * len(self._problems)
-        for i, text in guess.items():
+        for i, text in self._guesses[number].items():
             problem = self._for_guesses[i]
-            found[i] = Equation.as_named(problem.fitted_guesses[problem.guesses.index(text)].expr, self._n_groups)
+            found[i] = Equation.of_guess(
+                problem.fitted_guesses[problem.guesses.index(text)].expr, number, self._n_groups
+            )
         return found
 
     def steps(self, deadline: float, rounds: int) -> Iterator[str | None]:
@@ -144,13 +157,12 @@ class _Search:
         for variable in range(count):
             yield from league.begin(variable)
         yield from league.assemble()
-        for guess in self._guesses:
-            yield from league.enter(self._guessed(guess))
+        for number in range(len(self._guesses)):
+            yield from league.enter(self._guessed(number))
+        self.has_begun = True
         for turn in range(rounds):
-            before, work = (
-                league.ranked()[0].score if league.ranked() else math.inf,
-                _SCOUTING * _GROWTH ** min(turn, 4),
-            )
+            before = league.ranked()[0].score if league.ranked() else math.inf
+            work = _SCOUTING * _GROWTH ** min(turn, 4)
             for variable, scout in self._scouts:
                 yield from league.offer(variable, scout.forms(int(work), lambda: deadline - time.monotonic()))
                 yield from league.improve(variable)
@@ -167,9 +179,9 @@ class _Search:
 
     def result(self, stopped: str) -> System:
         league, guesses = self.league, []
-        for guess in self._guesses:
+        for number, guess in enumerate(self._guesses):
             best = league.ranked()[0].fit
-            whole = [own or found for own, found in zip(self._guessed(guess), best.equations, strict=True)]
+            whole = [own or found for own, found in zip(self._guessed(number), best.equations, strict=True)]
             guesses.append(league.with_best_scopes(whole))
             if guesses[-1] is None:
                 warnings.warn(f"the guess {[*guess.values()]} is left out: it cannot be simulated", RuntimeWarning, 3)

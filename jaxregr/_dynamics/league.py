@@ -17,7 +17,7 @@ from .._core.simplify import simplify
 from .._search.problem import Problem
 from .._search.proposers.tidying import variants
 from .equations import Equation
-from .measurement import Measurements, is_exact, leave_structure, measurements, noise_about
+from .measurement import Measurements, is_exact, leave_structure
 from .scoring import Judge, Judged
 from .series import Series
 from .shooting import Equations, Shooting
@@ -141,10 +141,8 @@ class League:
     def revise_noise(self) -> None:
         """From the leader's residuals. The best of each kind are then judged again."""
         leader, series = self.ranked()[0], self._series
-        paths, count = leader.fit.states, leader.fit.linear.design.shape[1] / self._width + len(series.slices)
-        seen = measurements(
-            series, list(map(noise_about, series.values, paths, strict=True)), paths, np.full(self._width, count)
-        )
+        paths, count = leader.fit.states, leader.fit.linear.design.shape[1] / self._width + series.n_starts
+        seen = Measurements.about(series, paths, count)
         judge, found = Judge(Shooting(series, seen, paths), self._problems), {}
         for kind, some in self._found.items():
             again = (judge.judged(old.fit.equations, old.fit.states) for old in some[:_KEPT])

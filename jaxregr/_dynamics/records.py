@@ -21,6 +21,7 @@ def of_series(series: Series) -> Record:
     return arrays | {
         "variables": of_variables(series.variables),
         "time": series.time,
+        "longest": series.longest,
         "groups": of_groups(series.groups),
     }
 
@@ -29,7 +30,15 @@ def to_series(record: Record) -> Series:
     t, values, runs = (unpacked(record[name]) for name in ("t", "values", "runs"))
     if values.shape != (len(record["variables"]), len(t)) or not all(map(usable_name, record["variables"])):
         raise ValueError("its data do not match its variables")
-    return Series(t, values, runs.astype(int), dict(record["variables"]), record["time"], to_groups(record["groups"]))
+    return Series(
+        t,
+        values,
+        runs.astype(int),
+        dict(record["variables"]),
+        record["time"],
+        to_groups(record["groups"]),
+        float(record["longest"]),
+    )
 
 
 def of_fit(equations: list[Equation], states: np.ndarray, root: np.ndarray) -> Record:

@@ -59,9 +59,9 @@ class Judge:
         self.shooting, self._problems = shooting, problems
         self._forms: dict[tuple[int, str], tuple[float, bool]] = {}
         series, seen = shooting.series, shooting.seen
-        self._counts = np.maximum(seen.measured.sum(axis=1) - len(series.slices), 1)
+        self._counts = np.maximum(seen.measured.sum(axis=1) - series.n_starts, 1)
         self._floor = float(np.mean((FINEST * series.spreads[:, None] / seen.sigma) ** 2))
-        self._offsets = len(series.slices) * np.log(series.spreads) - np.log(seen.sigma).sum(axis=1)
+        self._offsets = series.n_starts * np.log(series.spreads) - np.log(seen.sigma).sum(axis=1)
         self._units = np.log(seen.sigma * math.sqrt(math.tau * math.e)).sum(axis=1, where=seen.measured)
 
     def count(self, variables: list[int] | slice = slice(None)) -> int:

@@ -59,7 +59,7 @@ def problem_of(
         max_size=None,
         seed=seed,
         settings=budgeted(),
-        guesses=checked_guesses(guesses, data, Template(), constraints),
+        guesses=checked_guesses(guesses, data, Template(), constraints, may_be_constant=True),
     )
 
 

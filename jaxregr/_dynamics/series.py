@@ -1,5 +1,6 @@
 """What users pass as times and states, checked and held as runs laid end to end."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,7 @@ from .._core.groups import Groups, is_named, keys_of
 from .._core.names import Variables
 
 MAX_VARIABLES = 12
-_FEWEST_IN_A_RUN, _FEWEST = 3, 8  # values of each variable
+FEWEST_IN_A_RUN, _FEWEST = 3, 8  # values of each variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Series:
     variables: Variables
     time: str = "t"  # its name
     groups: Groups | None = None  # of each row
+    longest: float = math.inf  # an interval beyond this is not simulated across
 
     def __len__(self) -> int:
         return len(self.t)
@@ -42,8 +44,13 @@ class Series:
 
     @cached_property
     def origins(self) -> np.ndarray:
-        """The rows that another of their run follows."""
-        return np.flatnonzero(np.diff(self.runs) == 0)
+        """The rows from which a simulation goes on to the next."""
+        return np.flatnonzero((np.diff(self.runs) == 0) & (np.diff(self.t) <= self.longest))
+
+    @property
+    def n_starts(self) -> int:
+        """Of the rows whose state does not follow from an earlier one."""
+        return len(self) - len(self.origins)
 
     @cached_property
     def spreads(self) -> np.ndarray:
@@ -90,6 +97,10 @@ def _is_list_of(value: Any, depth: int) -> bool:
 
 
 def _run(t: Any, states: Any, where: str) -> Series:
+    if np.asarray(t).dtype.kind in "Mm":
+        raise TypeError(
+            "t holds dates or durations: give numbers, such as (t - t[0]) / np.timedelta64(1, 'D') for days"
+        )
     name, times = named_column(t, "t")
     require_increasing(times, f"t{where}")
     if name in keys_of(states) and np.array_equal(states[name], times):
@@ -102,13 +113,13 @@ def _run(t: Any, states: Any, where: str) -> Series:
     run = Series(times, values, np.zeros(len(times), int), variables, name)
     for label, row in zip(run.labels, values, strict=True):
         require_finite(np.where(np.isnan(row), 0, row), f"{label}{where}", "; write a missing value as NaN")
-        if (count := np.isfinite(row).sum()) < _FEWEST_IN_A_RUN:
-            raise ValueError(f"{label}{where} has {count} values; every variable needs {_FEWEST_IN_A_RUN} in each run")
+        if (count := np.isfinite(row).sum()) < FEWEST_IN_A_RUN:
+            raise ValueError(f"{label}{where} has {count} values; every variable needs {FEWEST_IN_A_RUN} in each run")
     return run.rows(np.isfinite(values).any(axis=0))
 
 
 def prepare_series(t: Any, states: Any, groups: Any = None) -> Series:
-    if not _is_list_of(t, 1):
+    if not _is_list_of(t, 1) or (hasattr(t, "shape") and t.shape[1:] == (1,)):
         t, states = ([t] * len(states), states) if _is_list_of(states, 2) else ([t], [states])
     if is_named(states) or len(states) != len(t):
         raise ValueError(f"t has {len(t)} runs, so states must be a list of as many")

@@ -19,7 +19,8 @@ from .series import Series
 
 Equations = Sequence[Equation | None]  # a variable with none is free to follow its measurements
 
-_MOST_SUBSTEPS = 48
+# Of the system's shortest time scale: what one simulation may span, and what they may on average.
+_MOST_SPANNED, _MOST_USUALLY = 80.0, 12.0
 _SETTLED = 0.05  # of χ², at the noise's fitted size
 
 
@@ -67,10 +68,9 @@ class Field:
         slopes = self.slopes(starts + first * spans / 2)
         own = slopes[..., :count]
         speed = np.sqrt(np.abs(own * own.mT).sum(axis=2)).max(axis=1) + np.abs(first / spreads[:, None]).max(axis=0) / 2
-        needed = np.maximum(spans * speed / stride, 1)
-        if not needed.max() * stride < 2 * _MOST_SUBSTEPS:
+        if not (np.max(spans * speed) < _MOST_SPANNED and np.mean(spans * speed) < _MOST_USUALLY):
             return None
-        substeps, x = np.ceil(np.minimum(needed, _MOST_SUBSTEPS)), starts.copy()
+        substeps, x = np.ceil(np.maximum(spans * speed / stride, 1)), starts.copy()
         for step in range(int(substeps.max())):
             chosen = np.flatnonzero(substeps > step) if step >= substeps.min() else slice(None)
             h, here = spans[chosen] / substeps[chosen], x[:, chosen]
@@ -107,6 +107,7 @@ class Linear(NamedTuple):
     design: np.ndarray  # their slopes to each value
     factor: np.ndarray  # of the covariance of the gaps at the simulations' ends: lower, in LAPACK's bands
     to_start: np.ndarray  # (simulations, equations, variables)
+    openness: float  # the χ² of those gaps themselves
 
     def whitened(self, gaps: np.ndarray, transposed: bool = False) -> np.ndarray:
         from scipy.linalg.lapack import dtbtrs  # slow to import
@@ -150,7 +151,8 @@ class Shooting:
         members = self.series.codes[origins, None, None] == np.arange(self.series.n_groups)
         slopes = (flow.to_params[:, exact, i, None] for i in range(len(values)))
         columns = [own * members if len(some) > 1 else own for own, some in zip(slopes, values.values(), strict=True)]
-        found = Linear(gaps, gaps, factor, to_start)
+        misses = (flow.ends - states.T[origins + 1])[:, exact]
+        found = Linear(gaps, gaps, factor, to_start, float(np.sum(misses**2 / variances[origins + 1][:, exact])))
         both = found.whitened(np.concatenate([gaps[..., None], *columns], axis=2).reshape(gaps.size, -1))
         return (
             None
@@ -190,10 +192,10 @@ class Shooting:
             new_states = self._states(linear, left, exact)
             # Until the states stop moving, they are no trajectory and the loss is too good to be true.
             unrest = float(np.sum(((new_states - states) / self.seen.sigma) ** 2))
-            if best is None or loss + unrest < best.loss:
+            if (doubted := loss + unrest + linear.openness) < (best.loss if best else math.inf):
                 fitted = tuple(equation and equation.with_values(values) for equation in equations)
-                best = Fit(fitted, states, loss + unrest, linear)
-            if unrest + loss - left @ left < _SETTLED * max(loss / len(left), 0.01):
+                best = Fit(fitted, states, doubted, linear)
+            if doubted - left @ left < _SETTLED * max(loss / len(left), 0.01):
                 break
             if left @ left - ceiling > (unrest if turn else 0.3 * unrest) + 0.3 * (left @ left) * (turn == 0):
                 return None

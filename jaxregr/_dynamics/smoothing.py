@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .measurement import FINEST, Measurements, measurements, noise_about
+from .measurement import FINEST, Measurements
 from .series import Series
 
 _DEGREE, _ORDER = 5, 3  # of the spline, and of the differences that are penalised
 _MOST_KNOTS = 200
 _REACH = 8.0  # knots, over which the stiffness is about the same
+_MOST_SPREADS = 20.0
 _STEPS = (12, 8, 4)  # of the stiffness, under each estimate of the noise
 
 
@@ -65,12 +66,19 @@ class _Spline:
 
 def _first_measurements(series: Series) -> Measurements:
     """With one size of noise, from how far each value lies from the line through its neighbours."""
-    y, t, measured = series.filled(), series.t, ~np.isnan(series.values)
+    y, t = series.filled(), series.t
     inner = np.intersect1d(series.origins, series.origins + 1)
     share = (t[inner] - t[inner - 1]) / (t[inner + 1] - t[inner - 1])
     gaps = y[:, inner] - (1 - share) * y[:, inner - 1] - share * y[:, inner + 1]
-    size = np.maximum(np.sqrt(np.mean(gaps**2, axis=1) / 1.5), FINEST * series.spreads)[:, None]
-    return Measurements(y, np.where(measured, size, 30 * size), measured)
+    return Measurements.of_one_size(
+        series, np.maximum(np.sqrt(np.mean(gaps**2, axis=1) / 1.5), FINEST * series.spreads)
+    )
+
+
+def longest_interval(series: Series, smooth: Smooth) -> float:
+    """That is worth simulating across: in it the fastest motion would cover the states' spread many times over."""
+    speed = np.max(np.quantile(np.abs(smooth.slopes), 0.95, axis=1) / series.spreads)
+    return float(max(_MOST_SPREADS / (speed + 1e-300), 4 * np.median(np.diff(series.t)[series.origins])))
 
 
 def smoothed(series: Series) -> tuple[Smooth, Measurements]:
@@ -86,6 +94,5 @@ def smoothed(series: Series) -> tuple[Smooth, Measurements]:
             fields[:3, i] *= spread
             fields[0, i] += centre
         found = Smooth(*fields)
-        noises = list(map(noise_about, series.values, found.paths, strict=True))
-        seen = measurements(series, noises, found.paths, np.sum(found.leverages * seen.measured, axis=1))
+        seen = Measurements.about(series, found.paths, np.sum(found.leverages * seen.measured, axis=1))
     return found, seen

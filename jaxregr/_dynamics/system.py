@@ -99,7 +99,7 @@ class System:
 
     @property
     def starts(self) -> np.ndarray:
-        """(runs, variables): the fitted state at each run's first time."""
+        """(runs, variables): the fitted state at each run's first time that has a measurement."""
         return self._states[:, [part.start for part in self._series.slices]].T
 
     @property
@@ -171,6 +171,8 @@ class System:
         if self.groups:
             verdict = f"Each has its own {', '.join(self._own)}" if self._own else "They share every parameter"
             found.insert(0, f"There are {len(self.groups)} groups. {verdict}.")
+        if gaps := self._series.n_starts - len(self._series.slices):
+            found.append(f"The state was fitted afresh after {gaps} gap(s) too long to simulate across.")
         for guess in self.guesses:
             is_best = guess.templates == self.templates
             verdict = "is the best" if is_best else f"scores {guess.score - self.score:+.1f} against the best"
@@ -245,10 +247,9 @@ class System:
     def plot_phase(self, x: Any = None, y: Any = None, ax: Any = None) -> Any:
         """Two variables against each other, by default the first two, and the flow if there are no others. A single
         variable is drawn against its rate."""
-        chosen = [
-            i if key is None else next(iter(by_column({key: 0}, self.variables, "the plot")))
-            for i, key in enumerate((x, y))
-        ]
+        given = [None if key is None else min(by_column({key: 0}, self.variables, "the plot")) for key in (x, y)]
+        others = (i for i in range(3) if i not in given)
+        chosen = [next(others) if i is None else i for i in given]
         flow = self._expressions if len(self._equations) <= 2 and not self._own else None
         return plots.phase(self._series, self._curves(), chosen, flow, self._equations[0], ax)
 

@@ -34,6 +34,7 @@ def dictionary(problem: Problem) -> dict[Expr, float]:
         term
         for term in sorted(found, key=found.__getitem__)
         if problem.constraints.allow(term)
+        and problem.may_allow(call(MUL, parameter(), term))
         and np.isfinite(evaluate(term, problem.domain.points)).all()
         and not problem.domain.has_pole(term)
     )

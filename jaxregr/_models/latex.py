@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from unicodedata import lookup
 
 from .._core.expression import Expr
 from .._core.operators import ABS, ADD, DIV, EXP, MUL, NEG, PARAMETER, POW, SQRT, SUB, VARIABLE
@@ -14,6 +15,12 @@ _SPECIAL = {"gamma": r"\Gamma", "gammaln": r"\ln\Gamma", "j0": "J_{0}", "j1": "J
 _SPECIAL |= {"log10": r"\log_{10}", "log2": r"\log_{2}"}
 _TEXT = {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", " ": r"\ ", "-": r"\text{-}", "<": "<{}", "`": "'"}
 _TEXT |= {character: "\\" + character for character in "_%$#&{}"} | {"|": r"\vert "}
+_CAPITALS = {"Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega"}
+_TEXT |= {
+    lookup(f"GREEK {'CAPITAL' if word in _CAPITALS else 'SMALL'} LETTER {word.replace('ambda', 'amda')}"): f"\\{word} "
+    for word in _GREEK | _CAPITALS
+}
+_TEXT |= {"µ": r"\mu ", "°": r"{}^{\circ}", "²": "{}^{2}", "³": "{}^{3}"}
 
 
 def name(label: str) -> str:
@@ -85,7 +92,7 @@ def _with_power(text: str) -> str:
 def with_error(value: float, error: float) -> str:
     """The error to two digits, and the value to the same place."""
     if not 1e-15 * abs(value) < error < math.inf:
-        return number(value, 6) + r" \pm \infty" * (error == math.inf)
+        return number(value, 6) + r" \pm \infty" * bool(error == math.inf)
     place, power = int(f"{error:.1e}".partition("e")[2]) - 1, math.floor(math.log10(max(abs(value), error)))
     power *= place > 0 or power < -3
     both = r" \pm ".join(f"{part / 10.0**power:.{power - place}f}" for part in (value, error))

@@ -51,12 +51,14 @@ def guessed(text: str, template: Template, names: Sequence[str]) -> Expr:
     return template.filled(fillings)
 
 
-def checked_guesses(guesses: Any, data: Dataset, template: Template, constraints: Constraints) -> tuple[str, ...]:
+def checked_guesses(
+    guesses: Any, data: Dataset, template: Template, constraints: Constraints, may_be_constant: bool = False
+) -> tuple[str, ...]:
     texts = [guesses] if isinstance(guesses, str) else list(guesses)
     for text in texts:
         expr = guessed(text, template, data.names)
         used, count = columns_used(expr), len(parameters(expr))
-        if not columns_used(template.inner(expr)):
+        if not columns_used(template.inner(expr)) and not may_be_constant:
             raise ValueError(f"the guess {text!r} uses none of the variables, which are {', '.join(data.names)}")
         if constraints.units and not constraints.units.allow(expr):
             raise ValueError(f"the guess {text!r} has inconsistent units: write a number with units as a parameter")
