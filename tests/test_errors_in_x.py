@@ -70,3 +70,16 @@ def test_scatter_alone_is_the_likeliest(rng):
 def test_a_malformed_request_names_its_cause(sigma_x, cause):
     with pytest.raises(ValueError, match=cause):
         jr.fit("a*x", np.arange(9), np.arange(9), sigma_x=sigma_x)
+
+
+def test_columns_that_cannot_matter_change_nothing(rng):
+    x, y, _ = blurred_line(rng)
+    alone = jr.fit("a*x + b", {"x": x}, y, sigma_x=0.5).params
+    assert jr.fit("a*x + b", {"x": x, "y": y}, y, sigma_x=0.5).params == pytest.approx(alone)
+    assert jr.fit_linear(np.c_[x, x**0], y, intercept=False, sigma_x=0.5).params == pytest.approx(alone, rel=1e-3)
+
+
+def test_a_range_holds_out_to_the_measured_x(rng):
+    x, y, errors = blurred_line(rng, 80)
+    values = jr.search(x, y, y_range=(-1, 7), budget=150, **errors).best.predict(x)
+    assert values.min() >= -1 and values.max() <= 7

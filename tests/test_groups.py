@@ -134,3 +134,28 @@ def test_an_exhaustive_search_says_how_to_leave_text_out():
     with pytest.raises(ValueError, match="groups=False"):
         jr.search(table, y, max_size=2)
     assert list(jr.search(table, y, max_size=2, groups=False).best.variables) == ["t"]
+
+
+def test_the_law_as_a_guess_is_the_best():
+    result = jr.search(*runs(), guesses=[LAW], budget=1200)
+    assert result.best is result.guesses[0]
+
+
+def test_remarks_and_numbered_categories_are_not_taken_for_groups():
+    t = np.linspace(1, 3, 20)
+    table = pd.DataFrame({"t": pd.Categorical(t), "remark": ["cloudy", "windy", "cloudy"] + [None] * 17})
+    result = jr.search(table, 3 * t, dropna=True, max_size=1)
+    assert len(result.best.fitted) == 20 and result.best.sse < 1e-20 and "'remark' was left out" in str(result)
+
+
+def test_numbers_as_labels_match_however_they_were_read():
+    table, y = runs()
+    table, names = table.assign(batch=table.batch.map(TOPS)), {}
+    model = jr.fit(LAW, table, y, groups=table.batch, shared=["half"])
+    np.testing.assert_array_equal(
+        model.predict(table), model.predict(table.t, groups=table.batch.map("{:05.2f}".format))
+    )
+    exec(model.to_python(), names)
+    np.testing.assert_allclose(names["predict"](table.t, table.batch), model.fitted)
+    for interval in ("confidence_interval", "prediction_interval"):
+        np.testing.assert_allclose(getattr(model.group(2), interval)([1.0]), getattr(model, interval)([1.0], groups=2))

@@ -109,7 +109,8 @@ def test_latex_tables(result, table):
 def test_several_targets(rng):
     x = np.linspace(1, 3, 30)
     Y = pd.DataFrame({"area": 3 * x**2, "rate": 2 / x})
-    results = jr.search(x, Y, sigma={"area": 0.1, "rate": 0.01})
+    results = jr.search(x, Y, sigma=pd.DataFrame({"rate": 0.01 + 0 * x, "area": 0.1}))
+    assert [r.best._data.sigma[0] for r in results] == [0.1, 0.01]
     assert [(r.best.target, r.best.predict([10])[0]) for r in results] == [
         ("area", pytest.approx(300)),
         ("rate", pytest.approx(0.2)),

@@ -62,7 +62,8 @@ def training_set(options: Namespace, formulas: Sequence[str] = ()) -> tuple[dict
     """The data as keyword arguments, and what turns an input as its user names it into its name there."""
     roles = {"y": options.target, "sigma": options.sigma, "weights": options.weights, "trials": options.trials}
     roles = {role: name for role, name in roles.items() if name}
-    taken = [*roles.values(), *(column for _, column in options.sigma_x), *(options.groups or ())]
+    errors_in = {column for _, column in options.sigma_x} - {options.sigma}  # one column may serve both axes
+    taken = [*roles.values(), *errors_in, *(options.groups or ())]
     with _reading(options, [*taken, *(options.inputs or ())]) as sheet:
         inputs = _inputs(sheet, options.inputs, list(map(sheet.find, taken)))
         name_of = partial(_input_named, sheet, inputs)

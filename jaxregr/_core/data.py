@@ -186,7 +186,9 @@ def prepare(
     labelled = [*zip(_labels(list(variables.values()), layout), columns, strict=True), ("y", y), *per_row.items()]
     if groups and len(groups.codes) != len(y):
         raise ValueError(f"groups has {len(groups.codes)} labels but y has {len(y)} rows")
-    labelled += [("the group", np.where(groups.codes < 0, np.nan, 0))] if groups else []
+    if groups:
+        origin = f" in {', '.join(map(repr, groups.keys))}" * bool(groups.keys)
+        labelled.append((f"the group{origin}", np.where(groups.codes < 0, np.nan, 0)))
     errors = None if sigma_x is None else _errors_of_x(sigma_x, variables, len(y))
     labelled += [] if errors is None else [("sigma_x", errors.sum(axis=0))]
     for label, values in labelled:
@@ -220,8 +222,15 @@ def prepare(
         return data
     if data.is_correlated:
         raise ValueError("sigma cannot be a covariance matrix beside groups, sigma_x or scatter")
-    errors = errors[:, keep] if errors is not None and errors[:, keep].any() else None
-    return replace(data, groups=groups and groups.rows(keep).without_empty(), sigma_x=errors, scatter=bool(scatter))
+    data = replace(data, groups=groups and groups.rows(keep).without_empty(), scatter=bool(scatter))
+    if errors is None:
+        return data
+    # The true x are inferred from all the columns, and one that a formula does not use may well be y itself.
+    used = [i for i, name in enumerate(variables) if not ignorable(name)] if layout == "named" else []
+    data = replace(data, sigma_x=errors[:, keep] * (np.ptp(data.columns, axis=1) > 0)[:, None]).with_columns(
+        used or None
+    )
+    return data if np.any(data.sigma_x) else replace(data, sigma_x=None)  # type: ignore[arg-type]
 
 
 def split_targets(y: Any) -> list[Any]:

@@ -52,6 +52,11 @@ class Groups(NamedTuple):
         if (new.codes < 0).any():
             raise ValueError(f"the group of row {np.argmin(new.codes)} is missing")
         places = {label: i for i, label in enumerate(self.labels)}
+        # One reader gives 7 where another gives "07" or "7.0".
+        numbers = list(map(_as_number, self.labels))
+        for label in set(new.labels) - places.keys():
+            if (number := _as_number(label)) is not None and numbers.count(number) == 1:
+                places[label] = numbers.index(number)
         if unseen := [label for label in new.labels if label not in places]:
             known = ", ".join(map(repr, self.labels[:_LISTED])) + ", …" * (len(self.labels) > _LISTED)
             raise ValueError(f"the model was not fitted to the group {unseen[0]!r}; its groups are {known}")
@@ -60,6 +65,8 @@ class Groups(NamedTuple):
 
 def label_text(value: Any) -> str:
     """Empty for a missing value. 3 and 3.0 are one label, since a gap turns a column of integers into floats."""
+    if isinstance(value, tuple):
+        return ", ".join(map(label_text, value))
     text = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
     return "" if not isinstance(value, str) and text in ("None", "nan", "<NA>", "NaT") else text
 
@@ -83,6 +90,10 @@ def split_groups(X: Any, groups: Any) -> tuple[Any, Groups | None]:
     if groups is None or groups is False:
         return X, None
     known = keys_of(X)
+    if getattr(groups, "name", None) in known and list(map(label_text, groups)) == list(
+        map(label_text, X[groups.name])
+    ):
+        return _without(X, [groups.name]), Groups.of([groups], [groups.name])
     listed = isinstance(groups, list | tuple) and len(set(groups)) == len(groups) > 0
     if isinstance(groups, str | Integral) or (listed and all(isinstance(key, str) and key in known for key in groups)):
         keys = list(groups) if listed else [groups]
@@ -94,37 +105,39 @@ def split_groups(X: Any, groups: Any) -> tuple[Any, Groups | None]:
     return X, Groups.of([groups])
 
 
+def _as_number(cell: Any) -> float | None:
+    with suppress(TypeError, ValueError):
+        return float(cell)
+    return None
+
+
+def _holds_words(column: Any) -> bool:
+    """One that is mostly numbers has a slip in it, which should be reported."""
+    cells = np.asarray(column)
+    present = list(filter(label_text, cells[:1000].tolist())) if cells.ndim == 1 and cells.dtype.kind in "OU" else []
+    return 2 * sum(isinstance(cell, str) and _as_number(cell) is None for cell in present) > len(present)
+
+
 def text_columns(X: Any) -> list[Hashable]:
-    """Those of words or categories. One that is mostly numbers has a slip in it, which should be reported."""
-
-    def is_number(cell: Any) -> bool:
-        with suppress(TypeError, ValueError):
-            return float(cell) is not None
-        return not isinstance(cell, str)
-
-    def is_text(column: Any) -> bool:
-        if str(getattr(column, "dtype", "")).lower().startswith(("categor", "enum")):
-            return True
-        cells = np.asarray(column)
-        present = (
-            list(filter(label_text, cells[:1000].tolist())) if cells.ndim == 1 and cells.dtype.kind in "OU" else []
-        )
-        return 2 * sum(map(is_number, present)) < len(present)
-
-    return [key for key in keys_of(X) if is_text(X[key])]
+    """Those of words or categories."""
+    kinds = {key: str(getattr(X[key], "dtype", "")).lower() for key in keys_of(X)}
+    return [key for key, kind in kinds.items() if kind.startswith(("categor", "enum")) or _holds_words(X[key])]
 
 
-def split_text(X: Any, groups: Any) -> tuple[Any, Groups | None]:
-    """As `split_groups`, with no text left in X. By default that text is the groups, unless it only names the rows."""
+def split_text(X: Any, groups: Any) -> tuple[Any, Groups | None, list[Hashable]]:
+    """As `split_groups`, with no words left in X; and the columns that were left out. By default text and categories
+    are the groups, but for those that only name the rows, or are remarks on a few."""
     texts = text_columns(X)
+    words = [key for key in texts if _holds_words(X[key])]
     if groups is None:
-        counts = {key: len(Groups.of([X[key]]).labels) for key in texts}
-        if keys := [key for key in texts if 1 < counts[key] <= len(X[key]) / 2]:
-            found = Groups.of([X[key] for key in keys], keys)
-            if len(found.labels) > len(found.codes) / 2:
-                raise ValueError(
-                    f"the text columns {keys} together leave under two rows to a group: choose with groups="
-                )
-            return _without(X, texts), found
-    rest, named = split_groups(X, groups)
-    return _without(rest, texts), named
+        each = {key: Groups.of([X[key]]) for key in (texts if len(texts) < len(keys_of(X)) else words)}
+        keys = [key for key, own in each.items() if 1 < len(own.labels) <= len(own.codes) / 2 < np.sum(own.codes >= 0)]
+        rest, found = _without(X, keys), Groups.of([X[key] for key in keys], keys) if keys else None
+        if found and len(found.labels) > len(found.codes) / 2:
+            raise ValueError(f"the text columns {keys} together leave under two rows to a group: choose with groups=")
+    else:
+        rest, found = split_groups(X, groups)
+    left_out = [key for key in words if key in keys_of(rest)]
+    if texts and len(left_out) == len(keys_of(rest)):
+        raise TypeError(f"X must have a column of numbers, but has only labels: {', '.join(map(repr, keys_of(X)))}")
+    return _without(rest, left_out), found, left_out

@@ -105,7 +105,8 @@ def to_python(exprs: Expr | list[Expr], variables: Variables, name: str, table: 
         lines.append(f"    {identifier} = {numpy}.asarray({identifier}, 'float64'){origin}")
     if table and table.names:
         lines += [f"    {lookup} = {{", *(f"        {label!r}: {row}," for label, row in table.values.items()), "    }"]
-        rows = f"[{lookup}[f'{{label}}'] for label in {numpy}.ravel({group})]"
+        whole = ".removesuffix('.0')" * (not any(label.endswith(".0") for label in table.values))
+        rows = f"[{lookup}[f'{{label}}'{whole}] for label in {numpy}.ravel({group})]"
         shaped = f"{numpy}.transpose({rows}).reshape(-1, *{numpy}.shape({group}))"
         lines.append(f"    {', '.join(table.names)}, = {shaped}")
     constant = f"{numpy}.full_like({next(iter(variables))}, {{}})"

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from .._core.data import Dataset, Inputs, columns_for
 from .._core.derivatives import linearised
 from .._core.expression import columns_used, evaluate, listing_order, map_parameters, parameters, variable, with_values
+from .._core.groups import label_text
 from .._core.names import Variables
 from .._fitting.blocks import BlockErrors
 from .._noise.base import Forecast, Interval
@@ -29,6 +30,22 @@ from .uncertainty import Uncertainty
 class _Rows(NamedTuple):
     columns: np.ndarray  # those of the parameters too
     codes: np.ndarray
+
+
+class _OneGroup(Model):
+    """Its intervals have the whole fit's noise and degrees of freedom."""
+
+    def __init__(self, parts: Parts, whole: GroupedModel, label: str) -> None:
+        super().__init__(parts)
+        self._whole, self._label = whole, label
+
+    def _quantile(self, level: float) -> float:
+        return self._whole._quantile(level)
+
+    def prediction_interval(
+        self, X: Inputs, level: float = 0.95, sigma: ArrayLike | None = None, trials: ArrayLike | None = None
+    ) -> Interval:
+        return self._whole.prediction_interval(X, level, sigma, trials, self._label)
 
 
 class GroupedModel(Model):
@@ -74,7 +91,7 @@ class GroupedModel(Model):
 
     def group(self, label: Any) -> Model:
         """The model of one group's rows. Its errors are those of the whole fit."""
-        (code,) = self._groups.codes_for(None, label)
+        (code,) = self._groups.codes_for(None, label_text(label))
         errors, data = self._errors, self._parts.data
         chosen = np.flatnonzero(self._groups.codes == code)
         rows = replace(data.rows(chosen), groups=None, positions=data.row_numbers[chosen])
@@ -84,7 +101,11 @@ class GroupedModel(Model):
             with_values(self._form, self._by_group.values[code]),
             Scores(param_units=self._scores.param_units),
         )
-        return Model(Parts(expr, rows, self.status, scores, uncertainty, noise=self._noise.of_group(code)))
+        return _OneGroup(
+            Parts(expr, rows, self.status, scores, uncertainty, noise=self._noise.of_group(code)),
+            self,
+            self.groups[code],
+        )
 
     # Parameters
 

@@ -14,9 +14,11 @@ _PROBES = 512
 class Domain:
     """The data's range: an interval for one variable, and the segments between rows for several."""
 
-    def __init__(self, data: Dataset, width: int | None = None, predicts_y: bool = True) -> None:
+    def __init__(
+        self, data: Dataset, width: int | None = None, predicts_y: bool = True, beyond: np.ndarray | None = None
+    ) -> None:
         """`width` counts the columns that those of `data` were chosen from. Unless a formula `predicts_y`, the range
-        of y says nothing of its values."""
+        of y says nothing of its values. A formula must be regular out to the points `beyond` too."""
         self.predicts_y = predicts_y
         self.data, self.width, columns = data, width or len(data.columns), data.columns
         if len(columns) == 1:
@@ -28,12 +30,14 @@ class Domain:
             first, second = rng.integers(len(data), size=(2, _PROBES))
             between = columns[:, first] + rng.uniform(size=_PROBES) * (columns[:, second] - columns[:, first])
             self.points = np.hstack([columns, between])
+        self._probes = self.points if beyond is None else np.hstack([self.points, beyond])
+        self._probes = np.sort(self._probes) if len(columns) == 1 else self._probes
         self._centre, self.spread = float(np.median(data.y)), float(np.ptp(data.y) or np.abs(data.y).max() or 1)
 
     def is_regular(self, expr: Expr) -> bool:
         """Whether the formula is finite, with no wild spike, over the whole range."""
         reach = 10 * self.spread if self.predicts_y else np.inf
-        if not np.all(np.abs(evaluate(expr, self.points) - self._centre) < reach):
+        if not np.all(np.abs(evaluate(expr, self._probes) - self._centre) < reach):
             return False
         return not self.has_pole(expr)
 
@@ -42,9 +46,9 @@ class Domain:
 
     def _blows_up(self, expr: Expr, guard: Expr) -> bool:
         """Close in on where `guard` crosses zero, and see whether the formula grows there: sin(u)/u does not."""
-        negative = evaluate(guard, self.points) < 0
+        negative = evaluate(guard, self._probes) < 0
         crossings = np.flatnonzero(negative[1:] != negative[:-1])[:4]
-        for begin, end in zip(self.points.T[crossings], self.points.T[crossings + 1], strict=True):
+        for begin, end in zip(self._probes.T[crossings], self._probes.T[crossings + 1], strict=True):
             seen = []
             for _ in range(3):
                 line = np.linspace(begin, end, 65).T

@@ -35,6 +35,7 @@ class CurveLimits:
     shapes: tuple[tuple[str, str], ...]  # variable and shape
     low: float
     high: float
+    box: tuple[tuple[str, float, float], ...]  # each variable's ends
 
     @classmethod
     def of(cls, shape: Any, y_range: Any, data: Dataset) -> CurveLimits | None:
@@ -54,7 +55,8 @@ class CurveLimits:
         low, high = np.where(np.isnan(ends), [-np.inf, np.inf], ends).tolist()
         if data.y.min() > high or data.y.max() < low:
             raise ValueError(f"every y is outside y_range: they go from {data.y.min():g} to {data.y.max():g}")
-        return cls(tuple(shapes), low, high) if shapes or np.isfinite([low, high]).any() else None
+        box = zip(data.names, data.columns.min(axis=1).tolist(), data.columns.max(axis=1).tolist(), strict=True)
+        return cls(tuple(shapes), low, high, tuple(box)) if shapes or np.isfinite([low, high]).any() else None
 
 
 class _Places(NamedTuple):
@@ -75,7 +77,8 @@ class _Test(NamedTuple):
 class Enforcer:
     def __init__(self, limits: CurveLimits, data: Dataset, meter: Meter, costs: Costs) -> None:
         self._meter, self._costs = meter, costs
-        self._low, self._span = data.columns.min(axis=1), np.ptp(data.columns, axis=1)
+        ends = {name: (low, high - low) for name, low, high in limits.box}
+        self._low, self._span = np.array([ends[name] for name in data.names]).T
         self._unit = float(np.ptp(data.y) or np.abs(data.y).max() or 1)
         self._tests = [
             _Test(data.names.index(name), *SHAPES[word]) for name, word in limits.shapes if name in data.names

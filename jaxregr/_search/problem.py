@@ -49,6 +49,9 @@ class Problem:
     averages: Dataset | None = None  # stand for all the rows, once these show more than the sample does
     screening_sigma: np.ndarray | None = None  # of the sample, since the noise was last revised; infinite on wild rows
     sigma_is_known: bool = False
+    outermost: np.ndarray | None = (
+        None  # the measured x at their extremes, where the table holds the likeliest true ones
+    )
     meter: Meter = field(default_factory=Meter)
 
     @cached_property
@@ -81,7 +84,8 @@ class Problem:
 
     @cached_property
     def domain(self) -> Domain:
-        return Domain(self.sample, len(self.table.columns), not self.noise.is_users or self.working.predicts_y)
+        beyond = self.outermost if self.outermost is None or not self.columns else self.outermost[list(self.columns)]
+        return Domain(self.sample, len(self.table.columns), not self.noise.is_users or self.working.predicts_y, beyond)
 
     @cached_property
     def guide(self) -> Guide:

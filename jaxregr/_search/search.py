@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from .._core.checks import require_between, require_count
 from .._core.data import Dataset, Inputs, prepare
-from .._core.expression import columns_used
+from .._core.expression import columns_used, parameters
 from .._core.groups import split_text
 from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, function_of_one, resolve_primitives
 from .._core.template import Template
@@ -138,17 +138,18 @@ def search(
     '3*x**2 + 1'
     """
     began = time.monotonic()
-    X, labels = split_text(X, groups)
+    X, labels, left_out = split_text(X, groups)
     given = prepare(
         X, y, sigma, dropna, weights=weights, trials=trials, groups=labels, sigma_x=sigma_x, scatter=scatter
     )
     loss = AUTO if loss is None and not max_size else loss_or_default(loss, given)
     criterion = (LENGTH if max_size else SCORE) if criterion is None else criterion
-    chosen, n_variables = resolve_primitives(primitives), len(given.columns)
+    chosen = resolve_primitives(primitives)
     if max_size is not None:
-        if n_variables > MAX_EXHAUSTIVE_VARIABLES:
-            raise ValueError(f"X has {n_variables} columns; with max_size there may be {MAX_EXHAUSTIVE_VARIABLES}")
-        require_practical(chosen, n_variables, require_count(max_size, "max_size"))
+        width = len(given.columns if template is None else Template.parsed(template, given.names).slots[0].arguments)
+        if width > MAX_EXHAUSTIVE_VARIABLES:
+            raise ValueError(f"X has {width} columns; with max_size there may be {MAX_EXHAUSTIVE_VARIABLES}")
+        require_practical(chosen, width, require_count(max_size, "max_size"))
     if criterion not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}, not {criterion!r}")
     if (scores is not None or distributed) and max_size is None:
@@ -168,7 +169,7 @@ def search(
     whole, unit = (calibrated(given), 1.0) if in_own_units else _at_a_usual_size(calibrated(given))
     data, held_out = _hold_out(whole, require_count(seed, "seed", 0)) if criterion == "holdout" else (whole, None)
     only = None if max_size or set(PARAMETRIC) <= set(chosen) else chosen
-    units, curve = Units.of(x_units, y_units, data.variables), CurveLimits.of(shape, y_range, data)
+    units, curve = Units.of(x_units, y_units, data.variables), CurveLimits.of(shape, y_range, given)
     constraints = Constraints.of(data, require, forbid, max_params, only, units, curve)
     proportions = bounds_of(data.y)[1] == 1 or data.trials is not None
     proportions &= constraints.allow(as_proportion(ARGUMENT)) and not (outer or template)
@@ -195,9 +196,11 @@ def search(
         optimizers=resolve_optimizers(optimizer),
         max_size=max_size,
         seed=require_count(seed, "seed", 0),
+        outermost=None if given.sigma_x is None else given.columns[:, np.argsort(given.columns)[:, [0, -1]].ravel()],
         settings=exhaustive(chosen) if max_size else budgeted(proportions),
     )
-    notes = list(filter(None, [constraints.units and constraints.units.obstacle()]))
+    notes = [f"The text in {', '.join(map(repr, left_out))} was left out."] * bool(left_out)
+    notes += filter(None, [units and units.obstacle()])
     if labels:
         grouped = GroupSearch(problem, given)
         with closing(Progress(grouped, progress, allowance, time_limit)) as bar:
@@ -243,6 +246,8 @@ def _checked_template(
     template = Template.parsed(text, data.names)
     if max_size and (len(template.slots) > 1 or not template.slots[0].has_one_value):
         raise ValueError("with max_size a template may have one slot, with the same arguments wherever it stands")
+    if constraints.max_params is not None and (count := len(parameters(template.frame))) > constraints.max_params:
+        raise ValueError(f"the template {text!r} has {count} parameters, but max_params is {constraints.max_params}")
     if missing := constraints.required - columns_used(template.frame):
         raise ValueError(f"the template {text!r} lacks {data.names[min(missing)]}, which require asks for")
     if constraints.units and not constraints.units.allow(template.constant()):

@@ -3,7 +3,7 @@
 import inspect
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
 from typing import Any
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import numbers, require_between
-from .._core.data import named_column, prepare, split_targets
-from .._core.groups import is_named, split_text
+from .._core.data import prepare, split_targets
+from .._core.groups import is_named, keys_of, split_text
 from .result import SearchResult
 
 
@@ -50,12 +50,12 @@ def _searches(search: Callable[..., SearchResult], options: dict[str, Any], targ
 
 def _own_options(options: dict[str, Any], targets: list[Any], i: int) -> dict[str, Any]:
     """Those that describe y may be given for all targets alike, or for each."""
-    name, own = named_column(targets[i])[0] if is_named(targets[i]) else i, {"y": targets[i]}
+    name, own = next(iter(keys_of(targets[i])), i), {"y": targets[i]}
     for option in ("sigma", "weights", "trials", "y_units", "y_range"):
-        given = options.get(option)
-        if isinstance(given, Mapping) and name not in given:
+        given: Any = options.get(option)
+        if is_named(given) and name not in keys_of(given):
             raise ValueError(f"{option} has no entry for the target {name!r}")
-        if isinstance(given, Mapping):
+        if is_named(given):
             own[option] = given[name]
         elif not option.startswith("y_") and np.shape(given)[1:] == (len(targets),):
             own[option] = numbers(given, option)[:, i]

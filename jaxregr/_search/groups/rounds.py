@@ -38,6 +38,7 @@ _SCOUTS = 2  # single groups
 _SCOUTING = 350  # units of work for each scout in the first round, which each round adds to
 _STEP = 100  # units, between looks at the clock
 _MOST_FINALISTS = 12
+_SAME_SCORE = 0.5  # nats, within which a guess stands for the same curve that was found
 
 
 class Allowance(NamedTuple):
@@ -174,7 +175,8 @@ class GroupSearch:
         for judged in sorted((judged for judged in finalists if math.isfinite(judged.score)), key=lambda j: j.score):
             new = self._model(judged, is_guess=False)
             spread = 1e-3 * np.sum(new.residuals**2) / len(self._given) + np.sum(self._given.rounding**2)
-            models += [new] * all(np.sum((new.fitted - old.fitted) ** 2) > spread for old in models)
+            better = (old for old in models if old.score < new.score + _SAME_SCORE)
+            models += [new] * all(np.sum((new.fitted - old.fitted) ** 2) > spread for old in better)
         if not models:
             raise ValueError("no model that was tried is finite, and a value that y can have, on every group")
         models.sort(key=lambda model: model.score)

@@ -16,6 +16,7 @@ from ..._noise.true_x import seen_by
 from ..._regression.direct import Limits
 from ..._regression.grouped import GroupFit, group_errors, typical_values
 from ..._regression.with_noise import fit_with_noise
+from ..guesses import as_usually_written
 from ..problem import Problem
 from .population import SPREAD_NATS, aligned, price_of_variation
 
@@ -118,7 +119,9 @@ class Judge:
                 forms = [
                     with_values(expr, values[i]) for i in some[np.linspace(-1, -len(some), _SHAPES_JUDGED).astype(int)]
                 ]
-                prices = self.problem.score.prices(forms[0], rows, Gaussian())
+                prices = self.problem.score.prices(
+                    as_usually_written(forms[0], self.problem.template), rows, Gaussian()
+                )
                 prices["shape"] = float(np.mean(list(map(self.problem.score.shape.nats, forms))))
                 variation = price_of_variation(replace(self, objective=Objective(rows)).fitter(expr, varying), values)
                 return Judged(forms[0], fit, varying, noise, {"fit": misfit} | prices | {"groups": variation})
