@@ -23,7 +23,8 @@ class SymbolicRegressor(base.RegressorMixin, base.BaseEstimator):  # type: ignor
 
     # For pickles of releases that lacked them.
     guesses: Any = ()
-    groups = template = x_units = y_units = shape = y_range = None
+    template: str | None = None
+    groups = x_units = y_units = shape = y_range = None
     scatter = False
 
     def __init__(

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -22,7 +22,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def _reading(options: Namespace, wanted: Sequence[str]) -> Iterator[Sheet]:
+def _reading(options: Namespace, wanted: Sequence[str]) -> Generator[Sheet]:
     try:
         yield (sheet := read_sheet(options.file, wanted, options.decimal, options.sheet, options.transpose))
     except ValueError as error:

@@ -42,6 +42,10 @@ class Dataset:
         return list(self.variables)
 
     @property
+    def n_groups(self) -> int:
+        return len(self.groups.labels) if self.groups else 1
+
+    @property
     def noise_is_known(self) -> bool:
         return self.sigma is not None and not self.relative
 
@@ -156,7 +160,7 @@ _OF_X_AND_Y = ("rounding", "resolution", "_usual_resolution", "neighbours")
 
 def prepare(
     X: Inputs,
-    y: ArrayLike,
+    y: Inputs,
     sigma: ArrayLike | None = None,
     dropna: bool = False,
     covariance: bool = False,
@@ -227,10 +231,8 @@ def prepare(
         return data
     # The true x are inferred from all the columns, and one that a formula does not use may well be y itself.
     used = [i for i, name in enumerate(variables) if not ignorable(name)] if layout == "named" else []
-    data = replace(data, sigma_x=errors[:, keep] * (np.ptp(data.columns, axis=1) > 0)[:, None]).with_columns(
-        used or None
-    )
-    return data if np.any(data.sigma_x) else replace(data, sigma_x=None)  # type: ignore[arg-type]
+    errors = errors[:, keep] * (np.ptp(data.columns, axis=1) > 0)[:, None]
+    return replace(data, sigma_x=errors if errors[used or slice(None)].any() else None).with_columns(used or None)
 
 
 def split_targets(y: Any) -> list[Any]:

@@ -48,7 +48,7 @@ def jacobian(expr: Expr, columns: np.ndarray) -> np.ndarray:
     return linearised(expr, columns, values)[:-1] if len(values) else np.zeros((0, columns.shape[1]))
 
 
-def linearised(expr: Expr, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
+def linearised(expr: Expr, columns: np.ndarray, values: Array) -> np.ndarray:
     """The Jacobian's rows and then the formula's values, by one sweep forward and one back."""
     result, positions = np.zeros((len(values) + 1, columns.shape[1])), dict[str | int, int]()
 

@@ -1,7 +1,7 @@
 """The hardware that work may use. Nothing here runs on import."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from functools import cache
 
@@ -29,6 +29,6 @@ def accelerators() -> tuple[jax.Device, ...]:
 
 
 @contextmanager
-def float64_on_cpu() -> Iterator[None]:
+def float64_on_cpu() -> Generator[None]:
     with jax.enable_x64(True), jax.default_device(cpu_device()):
         yield

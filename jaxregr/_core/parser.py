@@ -17,7 +17,7 @@ from .operators import ADD, CALLABLE, CONSTANT, DIV, FUNCTIONS, MUL, NEG, POW, S
 MAX_LENGTH = 100_000
 MAX_DEPTH = 150
 _LONGEST_CHAIN, _GROUP = 100, 32  # a longer flat sum or product is grouped, so that it is not deep
-_BINARY = {ast.Add: ADD, ast.Sub: SUB, ast.Mult: MUL, ast.Div: DIV, ast.Pow: POW}
+_BINARY: dict[type, Operator] = {ast.Add: ADD, ast.Sub: SUB, ast.Mult: MUL, ast.Div: DIV, ast.Pow: POW}
 _FAMILY: dict[type, tuple] = {op: pair for pair in ((ast.Add, ast.Sub), (ast.Mult, ast.Div)) for op in pair}
 _FOREIGN = re.compile(r"[^\w+\-*/(). ,\x80-\U0010ffff]")
 

@@ -55,7 +55,7 @@ class Primitive:
 
     @cached_property
     def _unary_template(self) -> Expr | None:
-        return self.unary and self._written_out(self.unary, 1)
+        return self._written_out(self.unary, 1) if self.unary else None
 
     def apply(self, arguments: Sequence[Expr], tag: str) -> Expr:
         """The primitive written out over `arguments`, with `tag` added to its parameters' names."""

@@ -203,7 +203,7 @@ def _solution(matrix: np.ndarray, right: np.ndarray) -> np.ndarray | None:
 
 def _combinations(vectors: np.ndarray, target: np.ndarray) -> Iterator[np.ndarray]:
     """Weights under which the vectors add up to the target, with few that are not zero, and those first."""
-    usable = np.flatnonzero(vectors.any(axis=1))
+    usable = np.flatnonzero(vectors.any(axis=1)).tolist()
     subsets = (list(some) for size in range(len(target) + 1) for some in itertools.combinations(usable, size))
     found: list[set[int]] = []
     for subset in itertools.islice(subsets, _MOST_SUBSETS):

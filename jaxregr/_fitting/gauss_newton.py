@@ -14,16 +14,16 @@ from .solution import RUNNING, Solution, Status
 
 
 class Linearisation(NamedTuple):
-    loss: jax.Array
+    loss: Array
     # The loss once the linear parameters are solved for. Judging steps by it is variable projection.
-    merit: jax.Array
+    merit: Array
     system: PyTree  # whatever the step solver needs
 
 
 # (params, scratch) -> (linearisation, scratch)
-Linearise = Callable[[jax.Array, PyTree], tuple[Linearisation, PyTree]]
+Linearise = Callable[[Array, PyTree], tuple[Linearisation, PyTree]]
 # (system, damping) -> (step to subtract, the fall in loss that it predicts)
-Solve = Callable[[PyTree, jax.Array], tuple[jax.Array, jax.Array]]
+Solve = Callable[[PyTree, Array], tuple[Array, Array]]
 
 _FROZEN = 1e18  # damping under which only the linear parameters, which are never damped, still move
 _MAX_BLIND_STEPS = 30
@@ -62,7 +62,7 @@ def gauss_newton(
     scratch: PyTree,
     stopping: Stopping,
     linear_unset: Array = False,
-    project: Callable[[jax.Array], jax.Array] = lambda params: params,
+    project: Callable[[Array], Array] = lambda params: params,
     damping: float = 1e-2,
 ) -> tuple[Solution, PyTree]:
     """Minimise from `start`, linearising once an iteration. Returns the scratch space too, for the next fit.

@@ -19,7 +19,7 @@ def shapes(size: int | None = None, max_height: int | None = None) -> Iterator[S
     # Shapes are held as the numbers of children on each level, beside the count of vertices on the deepest.
     current: list[tuple[tuple[Shape, ...], int, int]] = [((), 1, 1)]
     for height in itertools.count():
-        taller = []
+        taller: list[tuple[tuple[Shape, ...], int, int]] = []
         for levels, deepest, total in current:
             if size in (None, total):
                 yield _depth_first([*levels, (0,) * deepest])

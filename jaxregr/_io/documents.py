@@ -6,7 +6,7 @@ import math
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -52,7 +52,7 @@ def unstrict(value: Any) -> Any:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
+def replacing(path: str | os.PathLike) -> Generator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
     target = Path(path).resolve()
     if not target.parent.is_dir() or target.is_dir():

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -15,7 +15,7 @@ AddScores = Callable[[int, list[str], np.ndarray, np.ndarray], None]
 
 
 @contextmanager
-def score_file(path: str | os.PathLike) -> Iterator[AddScores]:
+def score_file(path: str | os.PathLike) -> Generator[AddScores]:
     arrow, parquet = optional("pyarrow", "export"), optional("pyarrow.parquet", "export")
     schema = arrow.schema({"size": "int16", "tree": "string", "n_params": "int16", "loss": "float64"})
     files, failures = ExitStack(), list[OSError]()

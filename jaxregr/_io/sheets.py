@@ -118,7 +118,7 @@ def read_sheet(
     if transpose:
         rows, notes = transposed(rows, names, delimiter)
     table = find_table(rows, names, None if transpose else delimiter, place)
-    labels = table.header and [" ".join(str(cell).split()) for cell in table.header.cells]
+    labels = [" ".join(str(cell).split()) for cell in table.header.cells] if table.header else None
     decimal = decimal or _decimal_mark(table.rows, table.numeric, default=None if delimiter == ";" else ".")
     fewest_cells = 0
     if delimiter == " ":

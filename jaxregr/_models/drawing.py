@@ -1,6 +1,6 @@
 """What all pictures share: axes, dots, colours, and text that matplotlib can set."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +58,7 @@ def grid_over(x: np.ndarray, count: int = 600) -> np.ndarray:
 
 
 @contextmanager
-def within_the_data(ax: Axes) -> Iterator[None]:
+def within_the_data(ax: Axes) -> Generator[None]:
     """What is drawn meanwhile does not widen the axes. Fixed limits would do that too, but not outlast a new scale."""
     limits = ax.dataLim.frozen()
     yield

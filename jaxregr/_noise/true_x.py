@@ -47,7 +47,7 @@ def _population(data: Dataset) -> _Population:
     exact = centred(data.columns[~is_blurred].T)
     exact = exact[:, : exact.shape[1] * (5 * exact.shape[1] < len(data))]
     basis = np.linalg.qr(exact[:, exact.any(axis=0)])[0]
-    spare = len(data) - basis.shape[1] - (len(data.groups.labels) if data.groups else 1)
+    spare = len(data) - basis.shape[1] - data.n_groups
 
     def unexplained(values: np.ndarray) -> np.ndarray:
         return centred(values) - basis @ (basis.T @ centred(values))

@@ -185,7 +185,7 @@ def fit_directly(
     stopping = Stopping(max_iter, tolerance, np.sqrt(np.square(sizes / unit).sum()))
     with np.errstate(all="ignore"):
         if optimizer == GAUSS_NEWTON and starts.ndim == 1:
-            bounds = limits if np.isfinite(limits).any() else None
+            bounds = limits if np.isfinite(np.array(limits)).any() else None
             found, independent, _ = _fit_on_host(expr, objective, unit, starts, bounds, stopping, near, penalty)
         else:
             found, independent, _ = _fit_compiled(expr, objective, unit, starts, limits, optimizer, stopping)

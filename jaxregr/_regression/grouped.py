@@ -65,7 +65,7 @@ class GroupFit:
 
     @cached_property
     def _linear(self) -> np.ndarray:
-        solvable = self.objective.is_least_squares & np.isinf(self.limits).all(axis=0)
+        solvable = self.objective.is_least_squares & np.isinf(np.array(self.limits)).all(axis=0)
         return analyse(encode([self.expr]))[1][0, : len(self.varying)] & solvable
 
     @np.errstate(all="ignore")

@@ -195,7 +195,7 @@ def _responses(
     columns = split_targets(y)
     if len(columns) > 1 and dropna:  # they share one factorisation, and so their rows
         named = list(map(named_column, columns))
-        whole = np.isfinite([values for _, values in named]).all(axis=0)
+        whole = np.isfinite(np.array([values for _, values in named])).all(axis=0)
         columns = [{name: np.where(whole, values, np.nan)} for name, values in named]
     return [
         prepare(X, column, sigma, dropna, True, weights, None, ignorable, None, sigma_x, scatter) for column in columns

@@ -59,8 +59,9 @@ def with_more_columns(archive: Archive) -> Problem:
     slopes = objective.data.whiten(jacobian(leader.expr, own.columns).T).T
     if not np.isfinite(residuals).all() or not np.isfinite(slopes).all():
         return problem
-    room = min(settings.columns_at_a_time, settings.most_columns - len(problem.columns))
-    chosen = tuple(ColumnScreen(rows.columns).added(residuals, slopes, list(problem.columns), room))
+    in_use = list(problem.columns or ())
+    room = min(settings.columns_at_a_time, settings.most_columns - len(in_use))
+    chosen = tuple(ColumnScreen(rows.columns).added(residuals, slopes, in_use, room))
     problem.meter.work += problem.settings.costs.screening * rows.columns.size * (1 + len(chosen) - len(own.columns))
     return problem if chosen == problem.columns else replace(problem, columns=chosen, averages=None)
 

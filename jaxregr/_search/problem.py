@@ -110,7 +110,8 @@ class Problem:
 
     @cached_property
     def limits(self) -> Enforcer | None:
-        return self.constraints.curve and Enforcer(self.constraints.curve, self.data, self.meter, self.settings.costs)
+        curve = self.constraints.curve
+        return Enforcer(curve, self.data, self.meter, self.settings.costs) if curve else None
 
     def without_abs(self, expr: Expr) -> Expr:
         """Drop each abs in its fillings whose argument keeps its sign across the data's range."""

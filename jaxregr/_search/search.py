@@ -53,7 +53,7 @@ MAX_EXHAUSTIVE_VARIABLES = 100
 @for_each_target
 def search(
     X: Inputs,
-    y: ArrayLike,
+    y: Inputs,
     primitives: PrimitiveSet = "parametric",
     max_size: int | None = None,
     time_limit: float | None = None,
@@ -200,7 +200,7 @@ def search(
         settings=exhaustive(chosen) if max_size else budgeted(proportions),
     )
     notes = [f"The text in {', '.join(map(repr, left_out))} was left out."] * bool(left_out)
-    notes += filter(None, [units and units.obstacle()])
+    notes += filter(None, [units.obstacle() if units else ""])
     if labels:
         grouped = GroupSearch(problem, given)
         with closing(Progress(grouped, progress, allowance, time_limit)) as bar:

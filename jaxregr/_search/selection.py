@@ -237,7 +237,7 @@ class Selector:
             length = describe(expr, objective, problem.language, WORKING_ROWS).length
         own_names = finalist.is_guess and problem.template.is_plain and all(leaf.name for leaf in parameters(expr))
         expr = expr if own_names else problem.template.with_names(expr, data.names)
-        units, expr = problem.units and problem.units.by_name(expr), problem.in_table(expr)
+        units, expr = problem.units.by_name(expr) if problem.units else None, problem.in_table(expr)
         if self.unit != 1:
             expr, length = call(MUL, parameter(self.unit), without_names(expr)), None
             with suppress(ArithmeticError):  # the unit may overflow a coefficient

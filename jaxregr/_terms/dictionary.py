@@ -67,7 +67,7 @@ def join(*parts: Terms) -> Terms:
 
     def write(i: int) -> Expr:
         which = int(np.searchsorted(ends, i, side="right")) - 1
-        return writers[which](i - ends[which])
+        return writers[which](i - int(ends[which]))
 
     return Terms(np.concatenate([part.values for part in parts]), np.concatenate([part.nats for part in parts]), write)
 

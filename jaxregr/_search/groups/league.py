@@ -14,10 +14,10 @@ from ..._core.expression import Expr, columns_used, parameters, with_values
 from ..._core.factoring import with_a_coefficient_outside
 from ..._core.normal_form import skeleton
 from ..._core.printer import node_count
+from ..._fitting.draws import Counts
 from ..._noise import inference
 from ..._noise.base import Noise
 from ..._noise.continuous import Continuous
-from ..._noise.discrete import Counts
 from ..._noise.objective import Objective
 from ..._noise.true_x import seen_by
 from ..archive import Archive

@@ -9,8 +9,8 @@ import numpy as np
 from ..._core.expression import Expr, evaluate, with_values
 from ..._core.neighbours import agreement
 from ..._core.programs import encode
+from ..._fitting.draws import Counts
 from ..._fitting.engine import Effort, fits_usual_kernel
-from ..._noise.discrete import Counts
 from ..._noise.objective import Objective
 from ..problem import Problem
 
@@ -66,7 +66,7 @@ class Panel:
                 order = np.argsort(self._misfits(losses[alive, : group + 1]) + price, kind="stable")
                 alive = alive[order[: max(int(share * len(alive)), _FEWEST_SURVIVORS)]]
         own = [values[i, :, : programs.n_params[i]] for i in alive]
-        found_forms = (with_values(forms[i], table[0]) for i, table in zip(alive, own, strict=True))
+        found_forms = (with_values(forms[i], table[0]) for i, table in zip(alive.tolist(), own, strict=True))
         return list(map(PanelFit, found_forms, own, self._misfits(losses[alive]).tolist(), strict=True))
 
     def _misfits(self, losses: np.ndarray) -> np.ndarray:

@@ -134,7 +134,7 @@ class GroupSearch:
     def _on_all_groups(self, judge: Judge, found: Judged, leads: bool) -> Judged:
         """Only one that `leads` has starts searched for the groups that fit badly, and its scopes decided again."""
         fitter, few = judge.fitter(found.expr, found.varying), found.fit.params
-        values = np.tile(typical := typical_values(few), (len(fitter.objective.data.groups.labels), 1))  # type: ignore[union-attr]
+        values = np.tile(typical := typical_values(few), (judge.data.n_groups, 1))
         values[self._chosen] = few
         if len(values) > len(few) and found.varying.any():
             values = fitter.from_starts(typical, [values, *few[:3]])
@@ -144,7 +144,7 @@ class GroupSearch:
 
     def _guess(self, judge: Judge, text: str) -> Judged:
         expr = guessed(text, self._problem.template, self._problem.data.names)
-        count, groups = len(parameters(expr)), len(judge.data.groups.labels)  # type: ignore[union-attr]
+        count, groups = len(parameters(expr)), judge.data.n_groups
         fitter = judge.fitter(expr, np.ones(count, bool))
         values = fitter.best(np.full(count, np.nan), self._problem.seed).params if count else np.zeros((groups, 0))
         if len(values) < groups:
@@ -188,7 +188,7 @@ class GroupSearch:
     def _model(self, judged: Judged, is_guess: bool) -> Model:
         problem, expr = self._problem, judged.expr
         expr = expr if is_guess and problem.template.is_plain else problem.template.with_names(expr, self._given.names)
-        inner, units = problem.template.inner(expr), problem.units and problem.units.by_name(expr)
+        inner, units = problem.template.inner(expr), problem.units.by_name(expr) if problem.units else None
         complexity = problem.complexity(inner, None) if problem.complexity else node_count(inner)
         scores, free = Scores(complexity, None, None, judged.parts, units), np.ones(len(judged.varying), bool)
         return grouped_model(
