@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._core.data import Inputs
 from ._core.groups import is_named, text_columns
+from ._core.inputs import Inputs
 from ._core.optional import optional
 from ._fitting.first_order import Optimizer
 from ._search.search import search

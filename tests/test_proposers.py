@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jaxregr as jr
-from jaxregr._core.data import prepare
 from jaxregr._core.expression import constant, evaluate, with_values, without_names
+from jaxregr._core.inputs import prepare
 from jaxregr._core.parser import parse
 from jaxregr._core.primitives import PARAMETRIC
 from jaxregr._core.printer import to_text

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 import jaxregr as jr
-from jaxregr._core.data import prepare
 from jaxregr._core.expression import map_parameters, parameter, with_values, without_names
+from jaxregr._core.inputs import prepare
 from jaxregr._core.parser import parse
 from jaxregr._noise.base import Gaussian
 from jaxregr._scoring.domain import Domain

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import numbers, require_finite
-from .._core.data import named_column, split_columns
 from .._core.groups import Groups, is_named, keys_of
+from .._core.inputs import named_column, split_columns
 from .._core.names import Variables
 
 MAX_VARIABLES = 12

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import numbers, require_between
-from .._core.data import Dataset, Inputs, columns_for
+from .._core.data import Dataset
 from .._core.expression import Expr, columns_used, evaluate, listing_order, parameters
+from .._core.inputs import Inputs, columns_for
 from .._core.names import Variables
 from .._core.printer import node_count, to_text
 from .._core.rounding import root_mean_square

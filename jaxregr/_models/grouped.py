@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.data import Dataset, Inputs, columns_for
+from .._core.data import Dataset
 from .._core.derivatives import linearised
 from .._core.expression import columns_used, evaluate, listing_order, map_parameters, parameters, variable, with_values
 from .._core.groups import label_text
+from .._core.inputs import Inputs, columns_for
 from .._core.names import Variables
 from .._fitting.blocks import BlockErrors
 from .._noise.base import Forecast, Interval

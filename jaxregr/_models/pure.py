@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._core.arrays import Array, PyTree, as_floats, usual_promotion
-from .._core.data import keys_in
 from .._core.expression import Expr, columns_used, listing_order, nodes, parameters, trace
 from .._core.groups import Groups
+from .._core.inputs import keys_in
 from .._core.operators import SUB
 
 Variables = tuple[tuple[str, Hashable], ...]

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
-from .._core.data import Inputs, prepare
 from .._core.expression import Expr, evaluate, variable
+from .._core.inputs import Inputs, prepare
 from .._core.printer import to_text
 from .._core.simplify import simplify
 from .._fitting.engine import spread_order

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count, require_finite
-from .._core.data import Dataset, Inputs, named_column, prepare, split_targets
+from .._core.data import Dataset
 from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, variable, with_values
+from .._core.inputs import Inputs, named_column, prepare, split_targets
 from .._core.operators import MUL, POW, SUB
 from .._core.parser import parse, unused_by
 from .._fitting.solution import Solution, Status

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
-from .._core.data import Dataset, Inputs, prepare
+from .._core.data import Dataset
 from .._core.expression import Expr, evaluate, parameters, with_values
+from .._core.inputs import Inputs, prepare
 from .._core.parser import unused_by
 from .._core.programs import Programs, encode
 from .._core.trees import Tree

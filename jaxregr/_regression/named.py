@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._core.arrays import usual_promotion
 from .._core.checks import numbers, require_count, require_finite
-from .._core.data import Dataset, Inputs, prepare
+from .._core.data import Dataset
 from .._core.expression import (
     Expr,
     custom_operators,
@@ -21,6 +21,7 @@ from .._core.expression import (
     with_values,
 )
 from .._core.groups import Groups, split_groups
+from .._core.inputs import Inputs, prepare
 from .._core.names import usable_name
 from .._core.parser import parse, unused_by
 from .._core.staging import stage

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.checks import require_count
-from .._core.data import Inputs, prepare
 from .._core.devices import usable_cores
+from .._core.inputs import Inputs, prepare
 from .._core.primitives import PrimitiveSet, has_free_constant, resolve_primitives
 from .._generation.enumeration import enumeration_of, extrapolated, require_practical, tree_counts
 from .proposers.sweep import starts_for

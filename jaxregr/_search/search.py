@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_between, require_count
-from .._core.data import Dataset, Inputs, prepare
+from .._core.data import Dataset
 from .._core.expression import columns_used, parameters
 from .._core.groups import split_text
+from .._core.inputs import Inputs, prepare
 from .._core.primitives import PARAMETRIC, Primitive, PrimitiveSet, function_of_one, resolve_primitives
 from .._core.template import Template
 from .._core.trees import Tree, resolve_complexity

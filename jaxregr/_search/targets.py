@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import numbers, require_between
-from .._core.data import prepare, split_targets
 from .._core.groups import is_named, keys_of, split_text
+from .._core.inputs import prepare, split_targets
 from .result import SearchResult
 
 
