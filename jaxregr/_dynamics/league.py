@@ -10,10 +10,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._core.expression import Expr, constant, parameter, parameters, without_names
+from .._core.expression import Expr, call, constant, parameter, parameters, sum_of, without_names
 from .._core.factoring import with_a_coefficient_outside
+from .._core.operators import MUL
 from .._core.printer import node_count
 from .._core.simplify import simplify
+from .._core.vocabulary import functions_in
 from .._search.problem import Problem
 from .._search.proposers.tidying import variants
 from .equations import Equation
@@ -71,10 +73,14 @@ class League:
             yield from self._try(_with([None] * self._width, variable, equation))
 
     def begin(self, variable: int) -> Steps:
-        """With a constant, and the sums of terms that would improve on it."""
+        """With the sums of terms that would improve on a constant, or on all the first terms together. Only the
+        second shows how fast a push dies away, on which the worth of each term depends."""
         yield from self.offer(variable, [parameter(0.0), constant(0)])
-        for parent in self.ranked(variable)[:1]:
-            yield from self.offer(variable, sums_of_terms(self.judge.shooting, parent.fit, variable, self._terms))
+        count = math.comb(self._width + 2, 2) if self._width <= 3 else self._width + 1
+        first = [term for term in self._terms if not functions_in(term)][:count]
+        for form in (parameter(0.0), sum_of([call(MUL, parameter(0.0), term) for term in first])):
+            if parent := self.judge.judged(_with([None] * self._width, variable, Equation.of(form, variable))):
+                yield from self.offer(variable, sums_of_terms(self.judge.shooting, parent.fit, variable, self._terms))
 
     def enter(self, equations: Equations) -> Steps:
         for variable, equation in enumerate(equations):

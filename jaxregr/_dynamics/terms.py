@@ -8,14 +8,18 @@ import numpy as np
 
 from .._core.expression import Expr, call, constant, evaluate, parameter, product_of_powers, sum_of
 from .._core.operators import COS, DIV, EXP, LOG, MUL, NEG, SIN
+from .._core.vocabulary import functions_in
 from .._fitting.host import host_triangle
 from .._search.problem import Problem
 from .._terms.dictionary import Terms
-from .._terms.subsets import MAX_ROWS, Regression
+from .._terms.polynomials import eliminations
+from .._terms.subsets import MAX_ROWS, SMALLEST_BLOCK, Regression
 from .shooting import Fit, Shooting
 
 _MOST_MONOMIALS, _MOST_TERMS = 100, 180
 _FUNCTION_NATS = 4.0
+_MOST_SUMMED, _MOST_ADDED = 6, 2  # terms
+_THINNED = (6, 10, 20)  # products
 
 
 def dictionary(problem: Problem) -> dict[Expr, float]:
@@ -61,17 +65,26 @@ def sums_of_terms(shooting: Shooting, fit: Fit, variable: int, terms: dict[Expr,
     own, *features = linear.whitened(np.nan_to_num(pushes.reshape(len(linear.residuals), -1), posinf=0, neginf=0)).T
     names = np.repeat(list(fit.values), [len(some) for some in fit.values.values()])
     others = linear.design.T[~np.isin(names, list(equation.values))]
-    for rest, fixed, target, most in (([], others, own, 6), ([equation.expr], linear.design.T, 0, 2)):
+    for rest, fixed, target in (([], others, own), ([equation.expr], linear.design.T, 0)):
         columns, y = _condensed(np.array(features), fixed, target - linear.residuals, linear.residuals.var())
         sizes = np.maximum(np.linalg.norm(columns, axis=1), 1e-300)
-        scaled = Terms((columns / sizes[:, None]).astype(np.float32), np.array([*terms.values()]), exprs.__getitem__)
-        regression = Regression(scaled, np.zeros((0, len(y))), y, np.ones(len(y)))
-        for subset in (subset for best in regression.search(most, n_paired=48) for subset in best[: 2 + most // 2]):
-            chosen = list(map(regression.origin, subset))
+        for chosen in _subsets(columns / sizes[:, None], y, terms, _MOST_ADDED if rest else _MOST_SUMMED):
             weights = np.linalg.lstsq(columns[chosen].T / sizes[chosen], y)[0] / sizes[chosen]
             yield sum_of(
                 [*rest, *(call(MUL, parameter(w), exprs[i]) for w, i in zip(weights.tolist(), chosen, strict=True))]
             )
+
+
+def _subsets(columns: np.ndarray, y: np.ndarray, terms: dict[Expr, float], most: int) -> Iterator[list[int]]:
+    """Those thinned from the first few products, which may work only together; and those built up from all terms."""
+    products = np.flatnonzero([not functions_in(term) for term in terms])
+    for count in sorted({min(count, len(products), len(y) // 2) for count in _THINNED}) * (most == _MOST_SUMMED):
+        thinned = eliminations(columns[products[:count]], y, np.ones(len(y)))
+        yield from (products[kept].tolist() for kept, _ in thinned if len(kept) <= most)
+    listed = Terms(columns.astype(np.float32), np.array([*terms.values()]), list(terms).__getitem__)
+    regression = Regression(listed, np.zeros((0, len(y))), y, np.ones(len(y)), block=SMALLEST_BLOCK)
+    for best in regression.search(most, n_paired=48):
+        yield from (list(map(regression.origin, subset)) for subset in best[: 1 + most // 2])
 
 
 def _condensed(

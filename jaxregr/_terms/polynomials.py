@@ -29,7 +29,7 @@ class Polynomials:
         for transform, room in ((IDENTITY, 130), (RECIPROCAL, 60), (LOGARITHM, 60), (SQUARE, 60)):
             if (target := transform.target(self._y, self._weights)) is not None:
                 exponents, features = self._monomials(self._degrees(room)[-1])
-                found = _eliminations(features, *target)
+                found = eliminations(features, *target)
                 formulas = [transform.undone(self._sum(exponents[kept], slopes)) for kept, slopes in found]
                 yield Step(formulas, _work(features))
 
@@ -39,7 +39,7 @@ class Polynomials:
         for degree in self._degrees(24)[1:7]:
             exponents, monomials = self._monomials(degree)
             features, count, formulas = np.vstack([monomials, -self._y / unit * monomials[:-1]]), len(monomials), []
-            for kept, slopes in _eliminations(features, self._y, self._weights):
+            for kept, slopes in eliminations(features, self._y, self._weights):
                 if (above := kept < count).any() and not above.all():
                     below = self._sum(exponents[kept[~above] - count], slopes[~above] / unit)
                     formulas.append(
@@ -69,7 +69,7 @@ def _work(features: np.ndarray) -> float:
     return 2000 * len(features) + 30 * len(features) ** 2
 
 
-def _eliminations(features: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def eliminations(features: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each small set that is left as the least significant features are dropped, and its coefficients."""
     kept, unit = np.arange(len(features)), np.abs(y).max() or 1
     both = host_triangle(np.vstack([features, y / unit]) * (weights / weights.max())).T

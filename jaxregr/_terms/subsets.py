@@ -14,7 +14,7 @@ from .dictionary import Terms
 MAX_ROWS, MAX_TERMS = 256, 8
 _BLOCK = 4096
 _VECTORS = 64  # that one call multiplies a block by
-_GROUP = 512  # columns that give one winner
+_GROUP = SMALLEST_BLOCK = 512  # columns that give one winner
 _RESOLUTION = 1e-6  # the share of the target's sum of squares below which float32 cannot see
 
 Subset = tuple[int, ...]
@@ -49,9 +49,16 @@ class Regression:
     """A weighted target, the columns that every model has, and the terms that may be added to them."""
 
     def __init__(
-        self, terms: Terms, fixed: np.ndarray, target: np.ndarray, weights: np.ndarray, n_seeds: int = 0
+        self,
+        terms: Terms,
+        fixed: np.ndarray,
+        target: np.ndarray,
+        weights: np.ndarray,
+        n_seeds: int = 0,
+        block: int = _BLOCK,
     ) -> None:
         """`fixed` is (columns, rows). Each subset starts from one of the first `n_seeds` terms, and gains no other."""
+        self._block = block
         features, weights = terms.values, weights / np.abs(weights).max()
         left, singular, _ = np.linalg.svd((fixed * weights).T, full_matrices=False)
         base = left[:, singular > 1e-9 * singular.max(initial=0)]
@@ -66,10 +73,14 @@ class Regression:
         handicap = np.where(kept < n_seeds, 1e30, np.exp(2 * self._nats / self.rows)).astype(np.float32)
         self._blocks = [
             (
-                self._padded(columns[i : i + _BLOCK], _BLOCK),
-                _on_cpu(np.pad(handicap[i : i + _BLOCK], (0, max(0, i + _BLOCK - len(kept))), constant_values=1e30)),
+                self._padded(columns[i : i + self._block], self._block),
+                _on_cpu(
+                    np.pad(
+                        handicap[i : i + self._block], (0, max(0, i + self._block - len(kept))), constant_values=1e30
+                    )
+                ),
             )
-            for i in range(0, len(kept), _BLOCK)
+            for i in range(0, len(kept), self._block)
         ]
         self._scores: dict[Subset, float] = {}
 
@@ -153,7 +164,7 @@ class Regression:
         """Each subset with each of its `keep` best partners among the first `limit` terms; or the `overall` best."""
         depth = 2 if len(subsets[0]) < 2 else 4 if len(subsets[0]) < 4 else MAX_TERMS
         batch = _VECTORS // depth
-        blocks = self._blocks[: None if limit is None else -(-limit // _BLOCK)]
+        blocks = self._blocks[: None if limit is None else -(-limit // self._block)]
         found: list[tuple[float, Subset]] = []
         for begin in range(0, len(subsets), batch):
             part = subsets[begin : begin + batch]
@@ -162,11 +173,11 @@ class Regression:
             vectors[: 1 + len(basis), : len(part), : self.rows] = np.concatenate([residuals[None], basis])
             remaining, on_device = np.sum(vectors[0] ** 2, axis=1), _on_cpu(vectors)
             # A pair need only be met once.
-            first = 0 if limit is None else begin // _BLOCK
+            first = 0 if limit is None else begin // self._block
             results = jax.device_get([_best_partners(*block, on_device, remaining) for block in blocks[first:]])
             scores, places = (np.hstack(arrays) for arrays in zip(*results, strict=True))
-            places = places + first * _BLOCK + _GROUP * np.arange(places.shape[1])
-            self.work += len(results) * _BLOCK * max(_VECTORS, depth * len(part)) * (self._width + 64) / 2000
+            places = places + first * self._block + _GROUP * np.arange(places.shape[1])
+            self.work += len(results) * self._block * max(_VECTORS, depth * len(part)) * (self._width + 64) / 2000
             for subset, row, partners in zip(part, scores, places, strict=False):
                 handicap = np.exp(2 * self._nats[list(subset)].sum() / self.rows)
                 for group in np.argsort(row)[:keep]:

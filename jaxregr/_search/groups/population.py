@@ -14,6 +14,7 @@ def _centre_and_width(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.maximum(np.quantile(np.abs(values - centre), 0.68, axis=0), 1e-9 * np.abs(centre) + 1e-100)
 
 
+@np.errstate(all="ignore")
 def aligned(fitter: GroupFit, values: np.ndarray) -> np.ndarray:
     """Of minima that give one curve, as a wave's opposite phase and sign do, those like the typical group's."""
     if not fitter.varying.any():
@@ -22,9 +23,11 @@ def aligned(fitter: GroupFit, values: np.ndarray) -> np.ndarray:
     if not ((values * typical < 0) | (np.abs(values - centre) > _FAR * width)).any():
         return values
     kept = np.eye(len(typical), dtype=bool)[fitter.varying]
-    return fitter.from_starts(
-        typical, [*(np.where(one, np.copysign(values, typical), typical) for one in kept), values]
-    )
+    starts = [values, *(np.where(one, np.copysign(values, typical), typical) for one in kept)]
+    fits = [fitter.minimised(np.where(fitter.varying, start, typical), 30, 1e-6, alone=True) for start in starts]
+    losses, found = np.array([fit.sse for fit in fits]), np.array([fit.params for fit in fits])
+    distances = np.where(losses <= losses.min(axis=0) * 1.001, np.abs((found - typical) / width).sum(axis=2), np.inf)
+    return found[np.nan_to_num(distances, nan=np.inf).argmin(axis=0), np.arange(len(values))]
 
 
 @np.errstate(all="ignore")
