@@ -1,5 +1,7 @@
 """Laws from the sciences with real constants inside: name -> (formula, {variable: its range})."""
 
+from long_laws import LONG, LONG_UNSEEN
+
 CURVES = {
     "michaelis_menten": ("4.7*x/(1.35 + x)", {"x": (0.05, 12)}),
     "hill": ("8.3*x**2.6/(x**2.6 + 23.4)", {"x": (0.1, 10)}),
@@ -98,3 +100,4 @@ MORE_SEVERAL = {
 
 SUITES = {"curves": CURVES, "several": SEVERAL, "more_curves": MORE_CURVES, "more_several": MORE_SEVERAL}
 SUITES["laws"] = CURVES | SEVERAL | MORE_CURVES | MORE_SEVERAL
+SUITES |= {"long": LONG, "long_unseen": LONG_UNSEEN}

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.expression import Expr, map_leaves, map_parameters, parameter, parameters
+from .._core.expression import Expr, map_leaves, map_parameters, parameter, parameters, with_values
 from .._core.normal_form import skeleton
 from .._core.operators import VARIABLE
 
@@ -39,7 +39,10 @@ class Equation:
     @cached_property
     def expr(self) -> Expr:
         """With the first group's values."""
-        return map_parameters(self.form, lambda _, leaf: parameter(float(self.values[leaf.name][0]), leaf.name))
+        return self.in_group(0)
+
+    def in_group(self, code: int) -> Expr:
+        return with_values(self.form, [own[code % len(own)] for own in self.values.values()])
 
     @cached_property
     def key(self) -> str:

@@ -19,6 +19,7 @@ from .system import System
 
 _FINALISTS, _WORK = 10, 2e5  # systems; and values in all their fits
 _REACH = 10.0  # nats behind the best, within which a system is kept as its rival
+_SAME_PATH, _SAME_SCORE = 0.1, 0.3  # in χ², and in nats
 _OPEN = 3.0  # χ² of the gaps between simulations, beyond which they are not one trajectory
 
 
@@ -34,7 +35,9 @@ class Finals:
         is_whole = np.array_equal(sample.runs, series.runs)
         judge = league.judge if is_whole else self._on_all_rows(league.judge, ranked[0])
         again = (judge.judged(fit.equations, fit.states if is_whole else None, steps=25) for fit, _ in chosen)
-        fits = sorted(((i, judged) for i, judged in enumerate(again) if judged), key=lambda pair: pair[1].score)
+        fits = [(i, judged) for i, judged in enumerate(again) if judged]
+        # A guess stands for the same system as it was found, since it has its user's names.
+        fits.sort(key=lambda pair: pair[1].score - _SAME_SCORE * (pair[0] < len(guesses)))
         if not fits:
             raise ValueError("no system could be simulated through every row: they may be too far apart for the motion")
         leader, kept = fits[0][1], dict[int, Judged]()
@@ -60,9 +63,13 @@ class Finals:
         )
 
     def _are_twins(self, first: Judged, second: Judged, judge: Judge) -> bool:
-        """One system, written in two ways."""
+        """One system, written in two ways. Others may share its path, so its rates must agree off the path too."""
         gaps = (first.fit.states - second.fit.states) / judge.shooting.seen.sigma
-        return bool(np.sum(gaps**2) < 0.02 and first.fit.linear.design.shape == second.fit.linear.design.shape)
+        if np.sum(gaps**2) > _SAME_PATH or first.fit.linear.design.shape != second.fit.linear.design.shape:
+            return False
+        points = np.random.default_rng(0).permuted(first.fit.states[:, judge.shooting.series.origins], axis=1)
+        ours, theirs = (judge.shooting.field(fit.equations, fit.values).rates(points) for fit, _ in (first, second))
+        return bool(np.all(np.median(np.abs(ours - theirs), axis=1) <= 0.02 * np.median(np.abs(ours), axis=1)))
 
     def _system(self, judged: Judged, judge: Judge, noise: list[str], stopped: str) -> System:
         fit, series = judged.fit, self._series

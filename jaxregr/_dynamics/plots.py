@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.expression import Expr, evaluate, with_values
+from .._core.expression import Expr, evaluate
 from .._core.optional import optional
 from .._models.drawing import colours, dots, literal, mathematics, new_axes
 from .equations import Equation
@@ -71,8 +71,7 @@ def phase(series: Series, curves: Curves, chosen: list[int], flow: list[Expr] | 
 def _rates(series: Series, equation: Equation, ax: Any) -> Any:
     grid = np.linspace(np.nanmin(series.values), np.nanmax(series.values), 400)
     for part, style in zip(series.slices, _styles(series), strict=True):
-        values = [own[series.codes[part.start] % len(own)] for own in equation.values.values()]
-        ax.plot(grid, evaluate(with_values(equation.form, values), grid[None]), **style)
+        ax.plot(grid, evaluate(equation.in_group(series.codes[part.start]), grid[None]), **style)
     ax.axhline(0, color="0.6", linewidth=1, zorder=1)
     ax.set(xlabel=literal(series.labels[0]), ylabel=literal(f"d {series.labels[0]} / d {series.time}"))
     return _finished(ax)

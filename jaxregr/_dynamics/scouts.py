@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._search.driver import Driver
 from .._search.guesses import checked_guesses
 from .._search.pipeline import Hosts
 from .._search.problem import Problem
-from .._search.settings import budgeted
+from .._search.settings import SplittingSettings, budgeted
 from .series import Series
 from .smoothing import Smooth
 
@@ -58,7 +59,7 @@ def problem_of(
         optimizers=[GAUSS_NEWTON],
         max_size=None,
         seed=seed,
-        settings=budgeted(),
+        settings=replace(budgeted(), splitting=SplittingSettings(most_variables=0)),  # a path does not fill a box
         guesses=checked_guesses(guesses, data, Template(), constraints, may_be_constant=True),
     )
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import numbers, require_finite
-from .._core.expression import Expr, evaluate_in_own_dtype, map_parameters, variable
+from .._core.expression import Expr, map_parameters, variable
 from .._core.names import Variables, by_column
 from .._core.operators import Operator
 from .._core.printer import to_text
@@ -24,7 +24,7 @@ from . import plots, records
 from .equations import Equation
 from .series import Series, require_increasing
 from .shooting import values_of
-from .simulation import Simulation, simulated
+from .simulation import Simulation, rates_of, simulated
 
 _FACTS = ("score_parts", "noise", "param_units", "_leaves_structure", "stopped")
 _STOPS = {"blew_up": "blew up", "undefined": "left the domain of its equations", "max_steps": "ran out of steps"}
@@ -118,12 +118,7 @@ class System:
         return 0 if group is None or not groups else int(groups.codes_for(None, [group])[0])
 
     def _simulated(self, start: np.ndarray, t: np.ndarray, code: int) -> Simulation:
-        own = [values_of(self._equations)[name][code] for name in self._own]
-
-        def rates(x: np.ndarray) -> np.ndarray:
-            return np.array([evaluate_in_own_dtype(expr, [*x, *own]) for expr in self._expressions], float)
-
-        return simulated(rates, start, t, self._series.spreads)
+        return simulated(rates_of([own.in_group(code) for own in self._equations]), start, t, self._series.spreads)
 
     def simulation(self, start: Any, t: Any, group: Any = None) -> Simulation:
         """As `simulate`, with no warning: its `states`, a `status`, and the time that it `reached`."""

@@ -31,6 +31,7 @@ from .multistart import promising_starts
 _FEW = 12  # groups, among which the shared parameters' basin is chosen
 _SCOUTS = 3  # groups that are fitted alone, for starts
 _PATIENCE = 6  # groups in a row that a search for starts does not improve, after which the rest are trusted
+_ROWS_FOR_STARTS = 200  # of a large group
 _CLEAR_GAIN = 1e-4  # of a group's loss
 
 
@@ -123,6 +124,11 @@ class GroupFit:
 
     def from_starts(self, shared: np.ndarray, starts: Sequence[np.ndarray]) -> np.ndarray:
         """Each group's best fit from these, with the shared parameters at those values. Ties go to the earlier."""
+        sizes = self._groups.sizes
+        if sizes.mean() > 2 * _ROWS_FOR_STARTS:
+            places = np.arange(sizes.sum()) - self._firsts.repeat(sizes)
+            some = self._sorted.on_rows(places % np.maximum(sizes // _ROWS_FOR_STARTS, 1).repeat(sizes) == 0)
+            return replace(self, objective=some).from_starts(shared, starts)
         shape = len(self._groups.labels), len(self.varying)
         best, least = np.broadcast_to(np.where(self.varying, starts[0], shared), shape), np.full(shape[0], np.inf)
         for start in starts:

@@ -1,5 +1,6 @@
 """The loop of a search: it shares a budget among the proposers, and sends what they propose through the fitter."""
 
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from dataclasses import asdict
@@ -24,6 +25,7 @@ from .proposers.corrections import Corrections
 from .proposers.growth import Growth
 from .proposers.pure_numbers import PureNumbers
 from .proposers.simplest import admit_simplest
+from .proposers.splitting import Splitting
 from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
 from .proposers.textbook import Textbook
@@ -53,6 +55,7 @@ class Driver:
         self.looks, self.reweighting, self.patience = Looks(), Reweighting(), Patience()
         self._width = len(problem.variables)  # columns that are taken in later leave the shares as they are
         self.spent: dict[str, float] = {}
+        self._splittings: dict[object, Splitting] = {}  # for the rows and columns in use
         self._begin_proposers()
 
     def _begin_proposers(self) -> None:
@@ -66,6 +69,10 @@ class Driver:
             for kind, share in shares.items():
                 name = f"{kind} {i}" if i else kind
                 self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)
+        if settings.any_formula and views[0].is_whole and not self.problem.noise.is_users:
+            key = self.problem.columns, self.problem.missed_rows
+            self._splittings = {key: self._splittings.get(key) or Splitting(views[0], partial(Driver, hosts=Hosts()))}
+            self._shares["splitting"], self.proposers["splitting"] = settings.splitting.share, self._splittings[key]
         self.spent = {name: self.spent.get(name, 0.0) for name in self._shares}
 
     def begin_again(self, problem: Problem) -> None:
@@ -139,6 +146,12 @@ class Driver:
             if ahead:
                 ahead.close()
         return "budget" if self.work >= budget else "time_limit"
+
+    def advance(self, work: int) -> bool:
+        """As a part of a larger search. False once it has ended."""
+        if (ending := self.run(self.work + work, lambda: math.inf, [], 0)) == "interrupted":
+            raise KeyboardInterrupt
+        return ending == "budget"
 
     def _race(self, proposal: Proposal | None) -> None:
         self.steps += 1

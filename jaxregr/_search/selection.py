@@ -35,6 +35,7 @@ KEPT = 50  # models by the criterion, beside those on the front
 FINALISTS = KEPT + 30
 _SAME_CURVE, _SAME_SCORE, _LEADING = 1e-3, 0.3, 10  # in χ², and in nats
 _EXACT_WORK = 5e6  # nodes × rows, for refitting finalists under a noise that least squares only stood in for
+_OVERHEAD_ROWS = 4000  # fewer take about as long
 
 
 class Selection(NamedTuple):
@@ -187,7 +188,7 @@ class Selector:
     ) -> Iterator[_Finalist]:
         work, sample = 0, data.sample(4 * inference.INFERENCE_ROWS)
         for origin, fit in sorted(fits.items(), key=lambda pair: pair[1].estimate):
-            work += fit.nodes * len(data)
+            work += fit.nodes * max(len(data), _OVERHEAD_ROWS)
             found = Explained(fit.expr, noise)
             if not noise.is_least_squares:
                 rounds = 2 if exact and (work < _EXACT_WORK or origin.is_guess) else 0

@@ -95,6 +95,17 @@ class PureNumberSettings:
 
 
 @dataclass(frozen=True)
+class SplittingSettings:
+    share: float = 4.0
+    least_work: int = 1500  # units, within which most laws are found whole
+    most_variables: int = 8
+    fewest_rows: int = 150
+    step: int = 200  # units, for one of the smaller searches
+    leaders: int = 3  # of each, that are put together
+    depth: int = 8
+
+
+@dataclass(frozen=True)
 class TidyingSettings:
     share: float = 0.15  # of the work
     leaders: int = 2
@@ -157,6 +168,7 @@ class Settings:
     terms: TermSettings = TermSettings()
     textbook: TextbookSettings = TextbookSettings()
     pure_numbers: PureNumberSettings = PureNumberSettings()
+    splitting: SplittingSettings = SplittingSettings()
     tidying: TidyingSettings = TidyingSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     patience: PatienceSettings = PatienceSettings()

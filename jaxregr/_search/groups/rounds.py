@@ -98,9 +98,7 @@ class GroupSearch:
         for turn in itertools.count(1):
             for scout in list(scouting):
                 while scout in scouting and scout.work < _SCOUTING * turn:
-                    if (ending := scout.run(scout.work + _STEP, lambda: math.inf, [], 0)) == "interrupted":
-                        raise KeyboardInterrupt
-                    scouting = scouting if ending == "budget" else [other for other in scouting if other is not scout]
+                    scouting = scouting if scout.advance(_STEP) else [other for other in scouting if other is not scout]
                     yield None
             self._gather()
             league.revise_noise()

@@ -1,0 +1,151 @@
+"""Whether y is a sum, or a number plus a product, of functions of separate sets of columns.
+
+Each function is taken as a polynomial of high degree, so each way to divide the columns is one linear regression: of y,
+or of the logarithm of its distance from that number. From single columns, the sets that gain most by it are joined.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+_MOST_DEGREE, _SHARE_OF_ROWS = 22, 0.42  # that all the polynomials' coefficients may come to
+_FOR_AN_OFFSET = 4.0  # the factor on the squared error that it must gain
+# Of an offset beyond y's range, in that range. Noise may leave it just inside.
+_DISTANCES = np.concatenate([np.geomspace(1e-7, 1e2, 28), -np.geomspace(1e-5, 1e-1, 12)])
+_LEAST_WEIGHT = 1e-3
+_AS_GOOD = 4.0  # times the least squared error
+_NEGLIGIBLE = 2e-4  # of y's spread: an error that the polynomials' own may explain
+
+Blocks = tuple[tuple[int, ...], ...]
+
+
+class Part(NamedTuple):
+    columns: tuple[int, ...]
+    target: np.ndarray  # what the others leave of y
+    weights: np.ndarray
+
+
+class Separation(NamedTuple):
+    parts: list[Part]
+    offset: float | None  # beside their product; None for a sum
+
+
+class _Trial(NamedTuple):
+    error: float  # squared, as cross-validation would find it
+    blocks: Blocks
+    offset: float | None
+
+
+class Separator:
+    def __init__(self, columns: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
+        self._y, self._weights, self.work = y, weights / weights.max(), 0.0
+        self._powers = [np.polynomial.chebyshev.chebvander(_on_unit_scale(x), _MOST_DEGREE).T for x in columns]
+
+    def best(self) -> Separation | None:
+        """The finest that explains y about as well as any does, or as one polynomial of all the columns."""
+        whole, kinds = (tuple(range(len(self._powers))),), (False, True)
+        found = [trial for is_product in kinds for trial in self._joined(is_product)]
+        least = min(trial.error for trial in [*found, *(self._tried(whole, is_product) for is_product in kinds)])
+        allowed = max(_AS_GOOD * least, _NEGLIGIBLE**2 * np.var(self._y * self._weights) / len(self._y))
+        finest = sorted(found, key=lambda trial: (-len(trial.blocks), trial.error))
+        return next((self._fitted(trial) for trial in finest if trial.error <= allowed), None)
+
+    def _joined(self, is_product: bool) -> Iterator[_Trial]:
+        yield (trial := self._tried(tuple((i,) for i in range(len(self._powers))), is_product))
+        while len(blocks := trial.blocks) > 2:
+            pairs = itertools.combinations(blocks, 2)
+            merges = (tuple(sorted({*blocks, tuple(sorted(a + b))} - {a, b})) for a, b in pairs)
+            yield (trial := min((self._tried(merged, is_product) for merged in merges), key=_error))
+
+    def _designs(self, blocks: Blocks) -> list[np.ndarray]:
+        """Each block's polynomials, as (terms, rows). Those with fewest terms are given a higher degree first."""
+        degrees, room = dict.fromkeys(blocks, 1), _SHARE_OF_ROWS * len(self._y)
+
+        def count(block: tuple[int, ...], more: int = 0) -> int:
+            return math.comb(degrees[block] + more + len(block), len(block)) - 1
+
+        while growing := [
+            block
+            for block in blocks
+            if degrees[block] < _MOST_DEGREE and sum(count(own, own == block) for own in blocks) <= min(room, 220)
+        ]:
+            degrees[min(growing, key=lambda block: count(block, 1) / len(block) ** 2)] += 1
+        return [
+            np.prod(
+                [self._powers[i][own] for i, own in zip(block, _exponents(len(block), degrees[block]), strict=True)],
+                axis=0,
+            )
+            for block in blocks
+        ]
+
+    def _basis(self, blocks: Blocks, weights: np.ndarray) -> np.ndarray:
+        design = np.vstack([np.ones(len(self._y)), *self._designs(blocks)])
+        self.work += design.size * len(design) / 250
+        return np.linalg.qr((design * weights).T)[0]
+
+    @np.errstate(all="ignore")
+    def _tried(self, blocks: Blocks, is_product: bool) -> _Trial:
+        y, span = self._y, np.ptp(self._y)
+        # A product crowds towards its offset, and there the logarithm is mostly noise.
+        end, side = (y.min(), -1) if np.median(y) < y.min() + span / 2 else (y.max(), 1)
+        weights = self._weights * (np.abs(y - end) / span + _LEAST_WEIGHT if is_product else 1)
+        basis = self._basis(blocks, weights)
+
+        def errors(targets: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
+            left = (targets - targets * weights @ basis @ basis.T / weights) * slopes * self._weights
+            return np.nan_to_num(np.sum(left**2, axis=-1), nan=np.inf) / (len(y) - basis.shape[1]) ** 2
+
+        def about(offsets: np.ndarray) -> np.ndarray:
+            """Rows on the wrong side of an offset count in full."""
+            rest = y - offsets[:, None]
+            wrong = np.minimum(rest * np.sign(np.median(rest, axis=1, keepdims=True)), 0) * self._weights
+            return errors(np.log(np.abs(rest)), rest) + np.sum(wrong**2, axis=1) / len(y) ** 2
+
+        if not is_product:
+            return _Trial(float(errors(y, 1.0)), blocks, None)
+        near, reach = side * span * _DISTANCES, 0.8
+        for _ in range(10):
+            distance = near[(found := about(end + near)).argmin()]
+            near, reach = distance * np.exp(reach * np.linspace(-1, 1, 9)), reach / 4
+        self.work += basis.size / 3
+        with_offset = _Trial(_FOR_AN_OFFSET * float(found.min()), blocks, float(end + distance))
+        return min(_Trial(float(about(np.zeros(1))[0]), blocks, 0.0), with_offset, key=_error)
+
+    def _fitted(self, trial: _Trial) -> Separation:
+        designs, offset = self._designs(trial.blocks), trial.offset
+        y = self._y - (offset or 0)
+        target, weights = (y, self._weights) if offset is None else (np.log(np.abs(y)), self._weights * np.abs(y))
+        design = np.vstack([np.ones(len(y)), *designs])
+        level, *slopes = np.linalg.lstsq((design * weights).T, target * weights, rcond=1e-12)[0]
+        ends = np.cumsum(list(map(len, designs)))[:-1]
+        shares = [own @ some for own, some in zip(np.split(np.array(slopes), ends), designs, strict=True)]
+        parts = []
+        for i, block in enumerate(trial.blocks):
+            others = sum(shares) - shares[i] + level * (i > 0)
+            if offset is None:
+                parts.append(Part(block, y - others, self._weights))
+            else:
+                factor = np.exp(others) * (np.sign(np.median(y)) if i else 1)
+                parts.append(Part(block, y / factor, self._weights * np.abs(factor)))
+        return Separation(parts, offset)
+
+
+def _error(trial: _Trial) -> float:
+    return trial.error
+
+
+def _on_unit_scale(x: np.ndarray) -> np.ndarray:
+    """Powers and poles at zero are smoother in a root of x."""
+    x = np.cbrt(x) if x.min() > 0 else x
+    return 2 * (x - x.min()) / np.ptp(x) - 1
+
+
+@cache
+def _exponents(width: int, degree: int) -> np.ndarray:
+    """(columns, terms), without the constant."""
+    choices = itertools.combinations_with_replacement(range(width + 1), degree)
+    return np.array([[choice.count(i) for i in range(width)] for choice in choices])[:-1].T

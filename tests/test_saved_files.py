@@ -1,0 +1,41 @@
+"""What releases 0.4.0 and 0.5.0 saved."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxregr as jr
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def test_a_pickle_of_release_0_4_opens(tmp_path):
+    result = pickle.loads((SAMPLES / "result_0.4.0.pickle").read_bytes())
+    assert result.best.predict([3.0]) == pytest.approx([1.5]) and result.best.target == "y"
+    result.save(tmp_path / "result.json")
+    assert repr(jr.load(tmp_path / "result.json")) == repr(result)
+
+
+def test_format_3_has_groups_errors_in_x_and_units():
+    model = jr.load(SAMPLES / "model_v3.json")
+    assert model.predict({"t": [1.0], "lot": ["b"]}) == pytest.approx([1.82877746])
+    assert model.stderr == pytest.approx([0.02822653, 0.03478495, 0.00738078], rel=1e-5)
+    assert model.target == "mass" and "errors in x" in model.noise
+    result = jr.load(SAMPLES / "result_v3.json")
+    assert result.best.param_units == {"c0": "m/s**2"} and "no column has a unit of length" in result.notes[0]
+
+
+def test_format_3_has_systems():
+    system = jr.load(SAMPLES / "system_v3.json")
+    assert system.param_names == ["k[cold]", "k[warm]"] and system.guesses[0].templates == ["-k*x"]
+    assert system.stderr == pytest.approx([0.002454, 0.005649], rel=1e-2)
+    assert system.simulate(1, [0, 1], "warm")[1] == pytest.approx(np.exp([-0.9951]), rel=1e-3)
+
+
+def test_a_checkpoint_of_format_3_goes_on(tmp_path):
+    path, x = shutil.copy(SAMPLES / "checkpoint_v3.json", tmp_path), np.linspace(0.5, 3, 24)
+    result = jr.search(x, np.exp(-0.4 * x) + x**2, template="exp(-k*x) + f(x)", budget=1, checkpoint=path)
+    assert result.budget >= 40 and result.best.sse < 1e-20

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import jaxregr as jr
+from jaxregr._terms.separation import Separator
+
+
+def separated(law, rng, noise=0.0):
+    columns = rng.uniform(0.3, 3, (4, 500))
+    y = law(*columns)
+    return Separator(columns, y + noise * y.std() * rng.normal(size=500), np.ones(500)).best(), columns
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3])
+@pytest.mark.parametrize(
+    ("law", "blocks", "offset"),
+    [
+        (lambda a, b, c, d: np.sin(2 * a) + b / (c + b) + np.log(d), [(0,), (1, 2), (3,)], None),
+        (lambda a, b, c, d: np.hypot(a, d) * (2 + np.cos(b * c)), [(0, 3), (1, 2)], 0),
+        (lambda a, b, c, d: 7 - np.tanh(a) * b / (1 + b) * c**1.5 * np.exp(-d), [(0,), (1,), (2,), (3,)], 7),
+    ],
+)
+def test_the_sets_of_columns_are_found(law, blocks, offset, noise, rng):
+    found, _ = separated(law, rng, noise)
+    assert [part.columns for part in found.parts] == blocks
+    assert found.offset == pytest.approx(offset, abs=0.01)
+
+
+def test_each_part_is_left_its_own_function(rng):
+    found, (a, b, c, d) = separated(lambda a, b, c, d: -np.sqrt(1 + a**2) * np.exp(b * c) / d, rng)
+    truths = np.sqrt(1 + a**2), np.exp(b * c), 1 / d
+    ratios = np.array([part.target / truth for part, truth in zip(found.parts, truths, strict=True)])
+    assert np.abs(ratios.std(axis=1) / ratios.mean(axis=1)).max() < 1e-4
+    assert ratios.mean(axis=1).prod() == pytest.approx(-1, rel=1e-4)
+
+
+def test_columns_that_all_interact_are_not_separated(rng):
+    assert separated(lambda a, b, c, d: np.sin(a + b + c + d), rng)[0] is None
+
+
+def test_a_long_law_is_found_in_parts_and_resumes(rng, tmp_path):
+    X = {name: rng.uniform(0.2, 5, 300) for name in "stu"}
+    y = X["s"] / (0.6 + X["s"] + 0.21 * X["s"] ** 2) * (1.3 + np.sin(1.7 * X["t"])) * (1 - np.exp(-0.8 * X["u"]))
+    whole = jr.search(X, y)
+    assert whole.stopped == "exact" and whole.best.complexity < 32
+    jr.search(X, y, budget=1900, checkpoint=tmp_path / "run.json")
+    resumed = jr.search(X, y, checkpoint=tmp_path / "run.json")
+    assert (resumed.best.formula, resumed.budget) == (whole.best.formula, whole.budget)
