@@ -46,3 +46,11 @@ def test_a_long_law_is_found_in_parts_and_resumes(rng, tmp_path):
     jr.search(X, y, budget=1900, checkpoint=tmp_path / "run.json")
     resumed = jr.search(X, y, checkpoint=tmp_path / "run.json")
     assert (resumed.best.formula, resumed.budget) == (whole.best.formula, whole.budget)
+
+
+def test_noise_never_leaves_a_part_that_is_not_finite(rng):
+    for _ in range(12):
+        a, b = columns = rng.uniform(0.1, 5, (2, 300))
+        y = np.exp(-rng.uniform(1, 6) * a) * b**3
+        found = Separator(columns, y + 0.01 * y.std() * rng.normal(size=300), np.ones(300)).best()
+        assert found is None or all(np.isfinite([part.target, 1 / part.weights]).all() for part in found.parts)

@@ -17,6 +17,7 @@ _FOR_AN_OFFSET = 4.0  # the factor on the squared error that it must gain
 # Of an offset beyond y's range, in that range. Noise may leave it just inside.
 _DISTANCES = np.concatenate([np.geomspace(1e-7, 1e2, 28), -np.geomspace(1e-5, 1e-1, 12)])
 _LEAST_WEIGHT = 1e-3
+_MOST_LOG_RANGE = 50.0  # of a part's weights
 _AS_GOOD = 4.0  # times the least squared error
 _NEGLIGIBLE = 2e-4  # of y's spread: an error that the polynomials' own may explain
 
@@ -52,7 +53,7 @@ class Separator:
         least = min(trial.error for trial in [*found, *(self._tried(whole, is_product) for is_product in kinds)])
         allowed = max(_AS_GOOD * least, _NEGLIGIBLE**2 * np.var(self._y * self._weights) / len(self._y))
         finest = sorted(found, key=lambda trial: (-len(trial.blocks), trial.error))
-        return next((self._fitted(trial) for trial in finest if trial.error <= allowed), None)
+        return next(filter(None, (self._fitted(trial) for trial in finest if trial.error <= allowed)), None)
 
     def _joined(self, is_product: bool) -> Iterator[_Trial]:
         yield (trial := self._tried(tuple((i,) for i in range(len(self._powers))), is_product))
@@ -115,10 +116,14 @@ class Separator:
         with_offset = _Trial(_FOR_AN_OFFSET * float(found.min()), blocks, float(end + distance))
         return min(_Trial(float(about(np.zeros(1))[0]), blocks, 0.0), with_offset, key=_error)
 
-    def _fitted(self, trial: _Trial) -> Separation:
+    @np.errstate(all="ignore")
+    def _fitted(self, trial: _Trial) -> Separation | None:
+        """None if a polynomial runs wild on rows that had no weight."""
         designs, offset = self._designs(trial.blocks), trial.offset
         y = self._y - (offset or 0)
-        target, weights = (y, self._weights) if offset is None else (np.log(np.abs(y)), self._weights * np.abs(y))
+        target, weights = (
+            (y, self._weights) if offset is None else (np.log(np.abs(y) + 1e-300), self._weights * np.abs(y))
+        )
         design = np.vstack([np.ones(len(y)), *designs])
         level, *slopes = np.linalg.lstsq((design * weights).T, target * weights, rcond=1e-12)[0]
         ends = np.cumsum(list(map(len, designs)))[:-1]
@@ -131,7 +136,10 @@ class Separator:
             else:
                 factor = np.exp(others) * (np.sign(np.median(y)) if i else 1)
                 parts.append(Part(block, y / factor, self._weights * np.abs(factor)))
-        return Separation(parts, offset)
+        is_sound = all(
+            np.ptp(np.log(part.weights)) < _MOST_LOG_RANGE and np.isfinite(part.target).all() for part in parts
+        )
+        return Separation(parts, offset) if is_sound else None
 
 
 def _error(trial: _Trial) -> float:
