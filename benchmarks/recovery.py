@@ -23,9 +23,20 @@ NUMPY = vars(np) | {
 }
 
 
+def ranges_in(row):
+    """(low, high), and in srsd.csv also how values are drawn and their sign."""
+    if "ranges" in row:
+        return {f"x{i}": tuple(map(float, text.split(":"))) for i, text in enumerate(row["ranges"].split(), 1)}
+    cells = enumerate((text.split(":") for text in row["sampling"].split()), 1)
+    return {f"x{i}": (float(low), float(high), kind, sign) for i, (kind, low, high, sign) in cells}
+
+
 def suite(name):
     if name in SUITES:
         return SUITES[name]
+    if name in ("densities", "srsd"):
+        with data_file(f"{name}.csv").open() as file:
+            return {row["name"]: (row["formula"], ranges_in(row)) for row in csv.DictReader(file)}
     with data_file("classic.csv" if name == "classic" else "feynman.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row.get("set") in (None, {"feynman": "main"}.get(name, name))]
     ranges = [zip(*(map(float, row[end].split()) for end in ("low", "high")), strict=True) for row in rows]
@@ -59,11 +70,18 @@ def value_of(code, names):
 
 def sample(box, rng, margin=0.0, rows=ROWS):
     """A margin never crosses zero, where many laws end."""
-    wider = {name: (low - margin * (high - low), high + margin * (high - low)) for name, (low, high) in box.items()}
-    return {
-        name: rng.uniform(max(low, box[name][0] / 2) if box[name][0] >= 0 else low, high, rows)
-        for name, (low, high) in wider.items()
-    }
+
+    def drawn(low, high, kind="uniform", sign="+"):
+        if kind == "uniform":
+            wider = low - margin * (high - low), high + margin * (high - low)
+            values = rng.uniform(max(wider[0], low / 2) if low >= 0 else wider[0], wider[1], rows)
+        elif kind == "log":
+            values = low * (high / low) ** rng.uniform(-margin, 1 + margin, rows)
+        else:
+            values = rng.integers(low, high + 1, rows) * 1.0
+        return values * (rng.choice([-1, 1], rows) if sign == "+-" else -1 if sign == "-" else 1)
+
+    return {name: drawn(*spec) for name, spec in box.items()}
 
 
 def is_recovered(found, law, box, rng):
@@ -101,6 +119,10 @@ def run(options, name):
     rng = np.random.default_rng([options.seed, zlib.crc32(name.encode())])
     rows = options.rows or ROWS
     X = sample(box, rng, rows=rows)
+    while options.suite == "srsd" and (again := ~(np.abs(np.log(np.abs(value_of(law, X)) + 1e-99)) < 87.3)).any():
+        X = {
+            name: np.where(again, new, X[name]) for name, new in sample(box, rng, rows=rows).items()
+        }  # as its authors do
     y = value_of(law, X)
     spread = y.std()
     sigma = np.hypot(options.noise * spread, options.relative * y)
@@ -113,6 +135,7 @@ def run(options, name):
     seconds = time.perf_counter() - began
     return {
         "recovered": is_recovered(result.best.formula, law, box, rng),
+        "exact": bool(result.best.sse < 1e-24 * np.sum(y**2)),
         "seconds": seconds,
         "best": repr(result.best),
         "noise": getattr(result.best, "noise", ""),
@@ -121,7 +144,7 @@ def run(options, name):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=[*SUITES, "feynman", "bonus", "classic"])
+    parser.add_argument("suite", choices=[*SUITES, "feynman", "bonus", "classic", "densities", "srsd"])
     parser.add_argument("laws", nargs="*")
     parser.add_argument("--noise", type=float, default=0, help="as a share of y's standard deviation")
     parser.add_argument("--relative", type=float, default=0, help="noise as a share of each y")
@@ -146,7 +169,11 @@ def main():
             print(f"missed {name}: {laws[name][0]}", result["best"], result["noise"], sep="\n    ")
     seconds = [result["seconds"] for result in results.values()]
     print(f"{label}: {sum(r['recovered'] for r in results.values())} of {len(results)} recovered;", end=" ")
-    print(f"median {np.median(seconds):.1f} s, longest {max(seconds):.1f} s")
+    exact = sum(r["recovered"] and r.get("exact", False) for r in results.values())
+    print(
+        f"{exact} of those to the last digits; " * bool(exact)
+        + f"median {np.median(seconds):.1f} s, longest {max(seconds):.1f} s"
+    )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 import jaxregr as jr
+from jaxregr._core.expression import evaluate, variable
+from jaxregr._core.parser import parse
 from jaxregr._terms.separation import Separator
+from jaxregr._terms.symmetry import mergers, reduced
 
 
 def separated(law, rng, noise=0.0):
@@ -32,6 +35,23 @@ def test_each_part_is_left_its_own_function(rng):
     ratios = np.array([part.target / truth for part, truth in zip(found.parts, truths, strict=True)])
     assert np.abs(ratios.std(axis=1) / ratios.mean(axis=1)).max() < 1e-4
     assert ratios.mean(axis=1).prod() == pytest.approx(-1, rel=1e-4)
+
+
+def test_a_factor_may_change_sign(rng):
+    found, (a, *_) = separated(lambda a, b, c, d: 2 + np.sin(3 * a) * (b + c * d), rng)
+    first, rest = found.parts
+    assert (first.columns, rest.columns, found.offset) == ((0,), (1, 2, 3), pytest.approx(2, abs=1e-3))
+    assert abs(np.corrcoef(first.target[first.weights > 0], np.sin(3 * a)[first.weights > 0])[0, 1]) > 0.9999
+
+
+def test_a_formula_s_slopes_show_which_columns_act_together(rng):
+    names, columns = list("abcdef"), rng.uniform(1, 2, (6, 200))
+    expr = parse("exp(0.37*f)*c**2*(sin(a/b**2) + (d - 3*e)**3 + 0.0001*a*d)", names)
+    factors, arguments = reduced([variable(i, name) for i, name in enumerate(names)], mergers(expr, columns))
+    a, b, c, d, e, f = columns
+    np.testing.assert_allclose([evaluate(argument, columns) for argument in arguments], [a / b**2, d - 3 * e])
+    np.testing.assert_allclose([evaluate(factor, columns) for factor in factors], [c**2, np.exp(0.37 * f)])
+    assert mergers(parse("sin(a)*cos(b) + a**b", names), columns) == []
 
 
 def test_columns_that_all_interact_are_not_separated(rng):

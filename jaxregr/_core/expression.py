@@ -130,6 +130,11 @@ def without_names(expr: Expr) -> Expr:
     )
 
 
+def variables_as_parameters(expr: Expr) -> Expr:
+    """So that it has slopes to them. Each is named by its column's number."""
+    return map_leaves(expr, lambda leaf: parameter(0, str(int(leaf.value))) if leaf.op is VARIABLE else leaf)
+
+
 def substitute(template: Expr, arguments: Sequence[Expr] | Mapping[int, Expr]) -> Expr:
     """Put `arguments[i]` in place of the variable of column i."""
     return map_leaves(template, lambda leaf: arguments[int(leaf.value)] if leaf.op is VARIABLE else leaf)

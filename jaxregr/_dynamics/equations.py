@@ -5,9 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .._core.expression import Expr, map_leaves, map_parameters, parameter, parameters, with_values
+from .._core.expression import (
+    Expr,
+    map_parameters,
+    parameter,
+    parameters,
+    variables_as_parameters,
+    with_values,
+)
 from .._core.normal_form import skeleton
-from .._core.operators import VARIABLE
 
 Values = dict[str, np.ndarray]  # by name; equations that have the same name share that parameter
 
@@ -50,8 +56,8 @@ class Equation:
 
     @cached_property
     def lifted(self) -> tuple[Expr, list[str]]:
-        """With its variables as parameters, so that it has slopes to them, each named by its number; and all names."""
-        expr = map_leaves(self.form, lambda leaf: parameter(0, str(int(leaf.value))) if leaf.op is VARIABLE else leaf)
+        """With its variables as parameters too, and the names of all."""
+        expr = variables_as_parameters(self.form)
         return expr, [leaf.name for leaf in parameters(expr)]
 
     def with_values(self, values: Values) -> Equation:

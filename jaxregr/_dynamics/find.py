@@ -68,8 +68,8 @@ def find_dynamics(
         progress: Whether to show a bar. By default one appears after 2 s, in a terminal or notebook.
 
     >>> t = np.linspace(0, 4, 40)
-    >>> find_dynamics(t, 5 * np.exp(-t / 2)).params.round(4).tolist()
-    [-0.5]
+    >>> find_dynamics(t, 5 * np.exp(-0.37 * t)).params.round(4).tolist()
+    [-0.37]
     """
     began, series = time.monotonic(), prepare_series(t, states, groups)
     seconds = math.inf if time_limit is None else require_between(time_limit, "time_limit", 0, math.inf)

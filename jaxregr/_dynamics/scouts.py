@@ -59,7 +59,9 @@ def problem_of(
         optimizers=[GAUSS_NEWTON],
         max_size=None,
         seed=seed,
-        settings=replace(budgeted(), splitting=SplittingSettings(most_variables=0)),  # a path does not fill a box
+        settings=replace(
+            budgeted(), splitting=SplittingSettings(most_variables=0, most_merged=0)
+        ),  # a path does not fill a box
         guesses=checked_guesses(guesses, data, Template(), constraints, may_be_constant=True),
     )
 

@@ -23,6 +23,7 @@ from .problem import Problem
 from .proposers.base import Proposer
 from .proposers.corrections import Corrections
 from .proposers.growth import Growth
+from .proposers.merging import Merging
 from .proposers.pure_numbers import PureNumbers
 from .proposers.simplest import admit_simplest
 from .proposers.splitting import Splitting
@@ -55,7 +56,7 @@ class Driver:
         self.looks, self.reweighting, self.patience = Looks(), Reweighting(), Patience()
         self._width = len(problem.variables)  # columns that are taken in later leave the shares as they are
         self.spent: dict[str, float] = {}
-        self._splittings: dict[object, Splitting] = {}  # for the rows and columns in use
+        self._smaller: dict[object, dict[str, Proposer]] = {}  # for the rows and columns in use
         self._begin_proposers()
 
     def _begin_proposers(self) -> None:
@@ -70,9 +71,12 @@ class Driver:
                 name = f"{kind} {i}" if i else kind
                 self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)
         if settings.any_formula and views[0].is_whole and not self.problem.noise.is_users:
-            key = self.problem.columns, self.problem.missed_rows
-            self._splittings = {key: self._splittings.get(key) or Splitting(views[0], partial(Driver, hosts=Hosts()))}
-            self._shares["splitting"], self.proposers["splitting"] = settings.splitting.share, self._splittings[key]
+            key, search = (self.problem.columns, self.problem.missed_rows), partial(Driver, hosts=Hosts())
+            if key not in self._smaller:
+                merging = Merging(views[0], search)
+                self._smaller = {key: {"merging": merging, "splitting": Splitting(views[0], search, merging)}}
+            self.proposers |= self._smaller[key]
+            self._shares |= dict.fromkeys(self._smaller[key], settings.splitting.share)
         self.spent = {name: self.spent.get(name, 0.0) for name in self._shares}
 
     def begin_again(self, problem: Problem) -> None:

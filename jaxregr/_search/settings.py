@@ -24,6 +24,7 @@ class Costs:
     inference: float = 2e5  # of the noise, for each formula
     screening: float = 1.5  # of columns, for each entry and each column that is added
     steering: float = 300  # for each node and iteration of a fit within the limits on its shape
+    merging: float = 1500  # for each pair of columns
     grouped_fit: float = 1.5e5  # beside that of its rows
 
 
@@ -96,9 +97,14 @@ class PureNumberSettings:
 
 @dataclass(frozen=True)
 class SplittingSettings:
+    """Of the proposers that make smaller problems."""
+
     share: float = 4.0
     least_work: int = 1500  # units, within which most laws are found whole
-    most_variables: int = 8
+    least_work_within: int = 300  # the same, for a smaller problem
+    most_variables: int = 8  # to separate
+    most_for_powers: int = 3  # variables, to separate a power of y
+    most_merged: int = 12  # variables
     fewest_rows: int = 150
     step: int = 200  # units, for one of the smaller searches
     leaders: int = 3  # of each, that are put together

@@ -17,6 +17,7 @@ _FOR_AN_OFFSET = 4.0  # the factor on the squared error that it must gain
 # Of an offset beyond y's range, in that range. Noise may leave it just inside.
 _DISTANCES = np.concatenate([np.geomspace(1e-7, 1e2, 28), -np.geomspace(1e-5, 1e-1, 12)])
 _LEAST_WEIGHT = 1e-3
+_NEWTON_STEPS = 5
 _MOST_LOG_RANGE = 50.0  # of a part's weights
 _AS_GOOD = 4.0  # times the least squared error
 _NEGLIGIBLE = 2e-4  # of y's spread: an error that the polynomials' own may explain
@@ -39,21 +40,28 @@ class _Trial(NamedTuple):
     error: float  # squared, as cross-validation would find it
     blocks: Blocks
     offset: float | None
+    factors: list[np.ndarray] | None = None  # if they were fitted as such, and not by their logarithms
 
 
 class Separator:
     def __init__(self, columns: np.ndarray, y: np.ndarray, weights: np.ndarray) -> None:
-        self._y, self._weights, self.work = y, weights / weights.max(), 0.0
+        self._y, self._weights, self.work, self.least = y, weights, 0.0, math.inf  # the least error that it has seen
         self._powers = [np.polynomial.chebyshev.chebvander(_on_unit_scale(x), _MOST_DEGREE).T for x in columns]
 
-    def best(self) -> Separation | None:
-        """The finest that explains y about as well as any does, or as one polynomial of all the columns."""
+    def best(self, rival: float = math.inf) -> Separation | None:
+        """The finest that explains y about as well as any does, as one polynomial of all the columns, or a `rival`."""
         whole, kinds = (tuple(range(len(self._powers))),), (False, True)
         found = [trial for is_product in kinds for trial in self._joined(is_product)]
-        least = min(trial.error for trial in [*found, *(self._tried(whole, is_product) for is_product in kinds)])
-        allowed = max(_AS_GOOD * least, _NEGLIGIBLE**2 * np.var(self._y * self._weights) / len(self._y))
+        negligible = _NEGLIGIBLE**2 * self._spread() / len(self._y) ** 2
+        found += self._with_zeros() if min(map(_error, found)) > negligible else []
+        self.least = min(trial.error for trial in [*found, *(self._tried(whole, is_product) for is_product in kinds)])
+        allowed = max(_AS_GOOD * min(self.least, rival), negligible)
         finest = sorted(found, key=lambda trial: (-len(trial.blocks), trial.error))
         return next(filter(None, (self._fitted(trial) for trial in finest if trial.error <= allowed)), None)
+
+    def _spread(self) -> float:
+        level = np.average(self._y, weights=self._weights**2)
+        return float(np.sum(((self._y - level) * self._weights) ** 2))
 
     def _joined(self, is_product: bool) -> Iterator[_Trial]:
         yield (trial := self._tried(tuple((i,) for i in range(len(self._powers))), is_product))
@@ -61,6 +69,31 @@ class Separator:
             pairs = itertools.combinations(blocks, 2)
             merges = (tuple(sorted({*blocks, tuple(sorted(a + b))} - {a, b})) for a, b in pairs)
             yield (trial := min((self._tried(merged, is_product) for merged in merges), key=_error))
+
+    def _with_zeros(self) -> list[_Trial]:
+        """A factor that reaches zero has no logarithm. Each column is tried as one, by least squares on y itself."""
+        everything = range(len(self._powers))
+        pairs = dict.fromkeys(tuple(sorted([(i,), tuple(j for j in everything if j != i)])) for i in everything)
+        return list(map(self._as_two_factors, pairs))
+
+    def _as_two_factors(self, blocks: Blocks) -> _Trial:
+        y, ones = self._y, np.ones(len(self._y))
+        first, second = (np.vstack([ones, design]) for design in self._designs(blocks))
+        v = self._solved(second, y) @ second  # one at a time, for a start
+        for _ in range(2):
+            u = self._solved(first * v, y) @ first
+            v = self._solved(second * u, y) @ second
+        for _ in range(_NEWTON_STEPS):
+            step = self._solved(np.vstack([first * v, second * u, ones]), y - u * v)
+            u, v, offset = u + step[: len(first)] @ first, v + step[len(first) : -1] @ second, float(step[-1])
+        error = float(np.sum(((u * v + offset - y) * self._weights) ** 2))
+        is_nil = offset**2 * np.sum(self._weights**2) < _AS_GOOD * error
+        return _Trial(error / (len(y) - len(first) - len(second)) ** 2, blocks, 0.0 if is_nil else offset, [u, v])
+
+    def _solved(self, design: np.ndarray, target: np.ndarray) -> np.ndarray:
+        sizes = np.linalg.norm(design := design * self._weights, axis=1) + 1e-300
+        self.work += design.size * len(design) / 120
+        return np.linalg.lstsq(design.T / sizes, target * self._weights, rcond=1e-12)[0] / sizes
 
     def _designs(self, blocks: Blocks) -> list[np.ndarray]:
         """Each block's polynomials, as (terms, rows). Those with fewest terms are given a higher degree first."""
@@ -92,8 +125,8 @@ class Separator:
     def _tried(self, blocks: Blocks, is_product: bool) -> _Trial:
         y, span = self._y, np.ptp(self._y)
         # A product crowds towards its offset, and there the logarithm is mostly noise.
-        end, side = (y.min(), -1) if np.median(y) < y.min() + span / 2 else (y.max(), 1)
-        weights = self._weights * (np.abs(y - end) / span + _LEAST_WEIGHT if is_product else 1)
+        crowded = y.min() if np.median(y) < y.min() + span / 2 else y.max()
+        weights = self._weights * (np.abs(y - crowded) / span + _LEAST_WEIGHT if is_product else 1)
         basis = self._basis(blocks, weights)
 
         def errors(targets: np.ndarray, slopes: np.ndarray | float) -> np.ndarray:
@@ -108,6 +141,10 @@ class Separator:
 
         if not is_product:
             return _Trial(float(errors(y, 1.0)), blocks, None)
+        if about(y.min() - span * _DISTANCES).min() < about(y.max() + span * _DISTANCES).min():
+            end, side = y.min(), -1
+        else:
+            end, side = y.max(), 1
         near, reach = side * span * _DISTANCES, 0.8
         for _ in range(10):
             distance = near[(found := about(end + near)).argmin()]
@@ -121,6 +158,11 @@ class Separator:
         """None if a polynomial runs wild on rows that had no weight."""
         designs, offset = self._designs(trial.blocks), trial.offset
         y = self._y - (offset or 0)
+        if trial.factors:
+            # Where the other factor is near zero, y says nothing of this one.
+            sizes = [np.abs(other) * (np.abs(other) > 0.1 * np.median(np.abs(other))) for other in trial.factors[::-1]]
+            triples = zip(trial.blocks, trial.factors[::-1], sizes, strict=True)
+            return Separation([Part(block, y / other, self._weights * size) for block, other, size in triples], offset)
         target, weights = (
             (y, self._weights) if offset is None else (np.log(np.abs(y) + 1e-300), self._weights * np.abs(y))
         )

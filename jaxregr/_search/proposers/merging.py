@@ -1,0 +1,69 @@
+"""Proposes a law of fewer variables, once the leader's slopes show that some columns act only together."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import reduce
+
+import numpy as np
+
+from ..._core.expression import call, constant, custom_operators, evaluate
+from ..._core.operators import MUL
+from ..._io.documents import Record
+from ..._noise.objective import Objective
+from ..._terms.dictionary import Step
+from ..._terms.subsets import MAX_ROWS
+from ..._terms.symmetry import Merger, mergers, reduced
+from ..archive import Archive
+from ..problem import Problem
+from ..views import View
+from .smaller import BySmallerSearches, Piece, Search
+
+
+class Merging(BySmallerSearches):
+    def __init__(self, view: View, search: Callable[[Problem], Search]) -> None:
+        self._mergers, self._lineage = list[Merger](), -1  # of the last leader that was looked at
+        super().__init__(view, search)
+
+    def _is_due(self, archive: Archive) -> bool:
+        self._follow(archive)
+        return bool(self._mergers)
+
+    def _follow(self, archive: Archive) -> None:
+        """Begin again if a new leader shows more."""
+        leader, data = archive.leader, self.problem.sample
+        if (
+            leader.lineage == self._lineage
+            or not 2 <= len(data.columns) <= self._settings.most_merged
+            or custom_operators(leader.expr)
+        ):
+            return
+        self._lineage, found = leader.lineage, mergers(leader.expr, data.columns[:, :MAX_ROWS])
+        archive.problem.meter.work += self.problem.settings.costs.merging * len(data.columns) ** 2
+        if _worth(found) > _worth(self._mergers):
+            self._mergers = found
+            self._begin()
+
+    def state(self) -> Record:
+        return super().state() | {"mergers": self._mergers, "lineage": self._lineage}
+
+    def restore(self, state: Record) -> None:
+        found, self._lineage = [Merger(*merger) for merger in state["mergers"]], state["lineage"]
+        if found != self._mergers:
+            self._mergers = found
+            self._begin()
+        super().restore(state)
+
+    def _all_steps(self) -> Iterator[Step]:
+        data, (factors, arguments) = self.problem.sample, reduced(self.problem.variables, self._mergers)
+        factor = reduce(lambda a, b: call(MUL, a, b), factors, constant(1))
+        sizes, *columns = (np.abs(evaluate(expr, data.columns)) for expr in (factor, *arguments))
+        if sizes.min() > 1e-50 and np.max([sizes, *columns]) < 1e50:
+            piece = Piece(arguments, data.y / evaluate(factor, data.columns), Objective(data).weights * sizes)
+            yield from self._solved([piece], lambda parts: call(MUL, factor, parts[0]))
+
+
+def _worth(found: list[Merger]) -> tuple[int, int]:
+    """Fewer variables, and then more numbers that are simple."""
+    return len(found), -sum(
+        not math.isclose(12 * n, round(12 * n)) for merger in found for n in (merger.factor, merger.weight)
+    )

@@ -1,0 +1,123 @@
+"""What proposers share that make smaller problems of a search's own, and give each a search."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..._core.data import Dataset
+from ..._core.expression import Expr, evaluate, map_parameters, substitute, without_names
+from ..._io.documents import Record
+from ..._noise.base import Gaussian
+from ..._scoring.criteria import SCORE
+from ..._terms.dictionary import Step
+from ..archive import Archive
+from ..constraints import Constraints
+from ..problem import Problem
+from ..race import Proposal, propose
+from ..settings import WORK_PER_UNIT
+from ..views import View
+from .base import Proposer
+
+
+class Search(Protocol):
+    archive: Archive
+
+    def advance(self, work: int) -> bool: ...
+
+
+class Piece(NamedTuple):
+    """A smaller problem, on the sample's rows."""
+
+    arguments: list[Expr]  # of the columns
+    target: np.ndarray
+    weights: np.ndarray
+
+
+class BySmallerSearches(Proposer):
+    """It takes the sample as it was given, so that its searches go on when the rows' weights are revised."""
+
+    def __init__(self, view: View, search: Callable[[Problem], Search]) -> None:
+        super().__init__(view)
+        self._search, self._settings = search, self.problem.settings.splitting
+        self._begin()
+
+    def _begin(self) -> None:
+        self._taken, self._steps, self.is_busy = 0, self._all_steps(), False
+
+    @abstractmethod
+    def _all_steps(self) -> Iterator[Step]: ...
+
+    @abstractmethod
+    def _is_due(self, archive: Archive) -> bool:
+        """Asked before each step."""
+
+    def propose(self, archive: Archive) -> Proposal | None:
+        problem, settings = archive.problem, self._settings
+        if problem.meter.work < settings.least_work * WORK_PER_UNIT or len(problem.sample) < settings.fewest_rows:
+            return None
+        step = next(self._steps, None) if self._is_due(archive) else None
+        self.is_busy = step is not None
+        if step is None:
+            return None
+        self._taken += 1
+        problem.meter.work += step.work
+        return propose(problem, list(filter(problem.may_allow, step.formulas)), n_starts=1, depth=settings.depth)
+
+    def state(self) -> Record:
+        return {"steps": self._taken, "busy": self.is_busy}
+
+    def restore(self, state: Record) -> None:
+        """By doing the work again."""
+        self._taken += sum(1 for _ in itertools.islice(self._steps, max(state["steps"] - self._taken, 0)))
+        self.is_busy = state["busy"]
+
+    def _solved(self, pieces: list[Piece], join: Callable[[list[Expr]], Expr]) -> Iterator[Step]:
+        """Joins the pieces' leaders whenever they change, with one of them at a time giving way to its rivals."""
+        searches = [self._search(self._problem_of(piece)) for piece in pieces]
+        running, offered = list(searches), set[tuple[int, ...]]()
+        while running:
+            search = min(running, key=lambda search: search.archive.problem.meter.work)
+            before, formulas = search.archive.problem.meter.work, []
+            if not search.advance(self._settings.step):
+                running.remove(search)
+            best = [own.archive.shortlist(self._settings.leaders) if own.archive.members else [] for own in searches]
+            for i, rival in ((i, rival) for i, some in enumerate(best) for rival in some if all(best)):
+                chosen = [rival if j == i else some[0] for j, some in enumerate(best)]
+                if (key := tuple(c.lineage for c in chosen)) not in offered:
+                    offered.add(key)
+                    parts = [
+                        _written(c.expr, piece, j) for j, (c, piece) in enumerate(zip(chosen, pieces, strict=True))
+                    ]
+                    formulas.append(without_names(join(parts)))
+            yield Step(formulas, search.archive.problem.meter.work - before)
+
+    def _problem_of(self, piece: Piece) -> Problem:
+        problem, limits = self.problem, self.problem.constraints
+        rows = piece.weights > 0
+        columns = np.array([evaluate(argument, problem.sample.columns[:, rows]) for argument in piece.arguments])
+        names = {f"u{i}": i for i in range(len(columns))}
+        splitting = replace(self._settings, least_work=self._settings.least_work_within)
+        return Problem(
+            table=Dataset(columns, piece.target[rows], 1 / piece.weights[rows], dict(names), "matrix", relative=True),
+            noise=Gaussian(),
+            infers_noise=False,
+            primitives=problem.primitives,
+            template=problem.template,
+            complexity=None,
+            criterion=SCORE,
+            constraints=Constraints(forbidden=limits.forbidden, vocabulary=limits.vocabulary),
+            optimizers=problem.optimizers,
+            max_size=None,
+            seed=problem.seed,
+            settings=replace(problem.settings, proportions=False, splitting=splitting),
+        )
+
+
+def _written(expr: Expr, piece: Piece, number: int) -> Expr:
+    """In the columns. A name that ties parameters within one piece must not tie them to another's."""
+    untied = map_parameters(expr, lambda _, leaf: leaf._replace(name=leaf.name and f"{leaf.name} {number}"))
+    return substitute(untied, piece.arguments)
