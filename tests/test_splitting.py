@@ -73,4 +73,5 @@ def test_noise_never_leaves_a_part_that_is_not_finite(rng):
         a, b = columns = rng.uniform(0.1, 5, (2, 300))
         y = np.exp(-rng.uniform(1, 6) * a) * b**3
         found = Separator(columns, y + 0.01 * y.std() * rng.normal(size=300), np.ones(300)).best()
-        assert found is None or all(np.isfinite([part.target, 1 / part.weights]).all() for part in found.parts)
+        for part in found.parts if found else ():
+            assert np.isfinite([part.target, part.weights]).all() and np.mean(part.weights > 0) > 0.5

@@ -17,7 +17,7 @@ _FOR_AN_OFFSET = 4.0  # the factor on the squared error that it must gain
 # Of an offset beyond y's range, in that range. Noise may leave it just inside.
 _DISTANCES = np.concatenate([np.geomspace(1e-7, 1e2, 28), -np.geomspace(1e-5, 1e-1, 12)])
 _LEAST_WEIGHT = 1e-3
-_NEWTON_STEPS = 5
+_NEWTON_STEPS = 4
 _MOST_LOG_RANGE = 50.0  # of a part's weights
 _AS_GOOD = 4.0  # times the least squared error
 _NEGLIGIBLE = 2e-4  # of y's spread: an error that the polynomials' own may explain
@@ -79,10 +79,10 @@ class Separator:
     def _as_two_factors(self, blocks: Blocks) -> _Trial:
         y, ones = self._y, np.ones(len(self._y))
         first, second = (np.vstack([ones, design]) for design in self._designs(blocks))
-        v = self._solved(second, y) @ second  # one at a time, for a start
-        for _ in range(2):
-            u = self._solved(first * v, y) @ first
-            v = self._solved(second * u, y) @ second
+        u = self._solved(first, y) @ first - np.median(y)
+        for _ in range(2):  # one factor at a time, for a start
+            v = self._solved(np.vstack([second * u, ones]), y)[:-1] @ second
+            u = self._solved(np.vstack([first * v, ones]), y)[:-1] @ first
         for _ in range(_NEWTON_STEPS):
             step = self._solved(np.vstack([first * v, second * u, ones]), y - u * v)
             u, v, offset = u + step[: len(first)] @ first, v + step[len(first) : -1] @ second, float(step[-1])
