@@ -130,7 +130,7 @@ def test_common_factors_are_taken_out():
         ("a*(x", "never closed"),
         ("", "invalid syntax"),
         ("-" * 5000 + "x", "nested"),
-        ("x" + "+x" * 30_000, "nested"),
+        ("x" + "**x" * 30_000, "nested"),
         ("x" * 200_000, "limit"),
     ],
     ids=lambda value: value[:20],
@@ -138,6 +138,10 @@ def test_common_factors_are_taken_out():
 def test_bad_formulas_are_refused(text, cause):
     with pytest.raises(ValueError, match=cause):
         jr.fit(text, [1, 2, 3], [1, 2, 3])
+
+
+def test_a_flat_sum_may_be_as_long_as_the_limit_allows():
+    assert jr.fit("x" + "+x" * 30_000, [1, 2, 3], [1, 2, 3]).fitted.tolist() == [30_001, 60_002, 90_003]
 
 
 def test_random_text_parses_or_raises_value_error(rng):

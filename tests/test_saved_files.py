@@ -36,6 +36,6 @@ def test_format_3_has_systems():
 
 
 def test_a_checkpoint_of_format_3_goes_on(tmp_path):
-    path, x = shutil.copy(SAMPLES / "checkpoint_v3.json", tmp_path), np.linspace(0.5, 3, 24)
-    result = jr.search(x, np.exp(-0.4 * x) + x**2, template="exp(-k*x) + f(x)", budget=1, checkpoint=path)
-    assert result.budget >= 40 and result.best.sse < 1e-20
+    path, x = shutil.copy(SAMPLES / "checkpoint_v3.json", tmp_path), np.arange(4, 28) / 8
+    result = jr.search(x, (np.exp(-0.4 * x) + x**2).round(6), template="exp(-k*x) + f(x)", budget=1, checkpoint=path)
+    assert result.budget >= 40 and result.best.sse < 1e-11

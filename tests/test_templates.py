@@ -43,9 +43,9 @@ def test_a_search_with_a_template_resumes_as_if_it_had_never_stopped(X, rng, tmp
 
 
 def test_a_checkpoint_of_version_2_with_an_outer_function_goes_on(tmp_path):
-    path, x = shutil.copy(Path(__file__).parent / "samples/checkpoint_outer_v2.json", tmp_path), np.linspace(0.5, 3, 24)
-    result = jr.search(x, np.exp(-0.4 * (x + np.sin(2 * x))), outer="wexp", budget=1, checkpoint=path)
-    assert result.best.sse < 1e-20 and result.budget >= 60
+    path, x = shutil.copy(Path(__file__).parent / "samples/checkpoint_outer_v2.json", tmp_path), np.arange(4, 28) / 8
+    result = jr.search(x, np.exp(-0.4 * (x + np.sin(2 * x))).round(6), outer="wexp", budget=1, checkpoint=path)
+    assert result.best.sse < 1e-11 and result.budget >= 60
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ class Driver:
             for kind, share in shares.items():
                 name = f"{kind} {i}" if i else kind
                 self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)
-        if settings.any_formula and views[0].is_whole and not self.problem.noise.is_users:
+        if settings.any_formula and views[0].is_whole and not self.problem.noise.is_users and self._width > 1:
             key, search = (self.problem.columns, self.problem.missed_rows), partial(Driver, hosts=Hosts())
             if key not in self._smaller:
                 merging = Merging(views[0], search)

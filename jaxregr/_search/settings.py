@@ -106,6 +106,7 @@ class SplittingSettings:
     most_for_powers: int = 3  # variables, to separate a power of y
     most_merged: int = 12  # variables
     fewest_rows: int = 150
+    fewest_levels: int = 10  # of each column
     step: int = 200  # units, for one of the smaller searches
     leaders: int = 3  # of each, that are put together
     depth: int = 8

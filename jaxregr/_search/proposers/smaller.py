@@ -43,6 +43,11 @@ class BySmallerSearches(Proposer):
     def __init__(self, view: View, search: Callable[[Problem], Search]) -> None:
         super().__init__(view)
         self._search, self._settings = search, self.problem.settings.splitting
+        levels = np.array([len(np.unique(column)) for column in self.problem.sample.columns])
+        # Slopes and smooth functions mean nothing between a few levels.
+        self._applies = len(self.problem.sample) >= self._settings.fewest_rows and np.all(
+            (levels == 1) | (levels >= self._settings.fewest_levels)
+        )
         self._begin()
 
     def _begin(self) -> None:
@@ -57,7 +62,7 @@ class BySmallerSearches(Proposer):
 
     def propose(self, archive: Archive) -> Proposal | None:
         problem, settings = archive.problem, self._settings
-        if problem.meter.work < settings.least_work * WORK_PER_UNIT or len(problem.sample) < settings.fewest_rows:
+        if problem.meter.work < settings.least_work * WORK_PER_UNIT or not self._applies:
             return None
         step = next(self._steps, None) if self._is_due(archive) else None
         self.is_busy = step is not None
