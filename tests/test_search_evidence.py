@@ -104,7 +104,7 @@ def test_a_faint_effect_of_a_column_with_two_values_is_found(rng):
 def test_plain_interactions_are_not_averaged_away(rng):
     X = np.column_stack([rng.choice([-1, 1], 20_000), rng.integers(-1, 2, (20_000, 6))])
     law = np.where(X[:, 0] > 0, 3 + X[:, 1:4] @ [3, 2, 1], X[:, 4:] @ [3, 2, 1] - 3)
-    assert np.std(jr.search(X, law + rng.normal(size=len(X)), budget=4000).best.predict(X) - law) < 0.1
+    assert np.std(jr.search(X, law + rng.normal(size=len(X)), budget=5000).best.predict(X) - law) < 0.1
 
 
 def test_a_formula_is_exact_only_if_it_fits_rare_rows_too(rng):

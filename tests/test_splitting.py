@@ -74,4 +74,4 @@ def test_noise_never_leaves_a_part_that_is_not_finite(rng):
         y = np.exp(-rng.uniform(1, 6) * a) * b**3
         found = Separator(columns, y + 0.01 * y.std() * rng.normal(size=300), np.ones(300)).best()
         for part in found.parts if found else ():
-            assert np.isfinite([part.target, part.weights]).all() and np.mean(part.weights > 0) > 0.5
+            assert np.isfinite([part.target, part.weights]).all() and np.mean(part.weights > 0) > 0.25

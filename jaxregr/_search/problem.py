@@ -146,6 +146,13 @@ class Problem:
         return self.noise.objective(self.data).on_rows(self.sample_rows)
 
     @property
+    def sample_weights(self) -> np.ndarray:
+        """One over the noise of each row of the sample, as far as that is known; zero on wild rows."""
+        if self.screening_sigma is not None:
+            return 1 / self.screening_sigma
+        return self.working.weights if self.averages is None else Objective(self.sample).weights
+
+    @property
     def working_noise(self) -> Noise:
         """The noise model that `working` stands for."""
         return self.noise if self.noise.is_users else Gaussian()

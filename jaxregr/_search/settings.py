@@ -105,7 +105,9 @@ class SplittingSettings:
     most_variables: int = 8  # to separate
     most_for_powers: int = 3  # variables, to separate a power of y
     most_merged: int = 12  # variables
+    most_unexplained: float = 0.005  # of y's variance, by a leader whose slopes are trusted
     fewest_rows: int = 150
+    most_rows: int = 512  # to separate on
     fewest_levels: int = 10  # of each column
     step: int = 200  # units, for one of the smaller searches
     leaders: int = 3  # of each, that are put together

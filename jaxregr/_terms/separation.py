@@ -18,9 +18,10 @@ _FOR_AN_OFFSET = 4.0  # the factor on the squared error that it must gain
 _DISTANCES = np.concatenate([np.geomspace(1e-7, 1e2, 28), -np.geomspace(1e-5, 1e-1, 12)])
 _LEAST_WEIGHT = 1e-3
 _NEWTON_STEPS = 4
-_MOST_LOG_RANGE = 50.0  # of a part's weights
+_WILD = 400.0  # times the mean squared error
 _AS_GOOD = 4.0  # times the least squared error
 _NEGLIGIBLE = 2e-4  # of y's spread: an error that the polynomials' own may explain
+_MOST_LEFT = 0.15  # of y's spread: a larger error shows nothing
 
 Blocks = tuple[tuple[int, ...], ...]
 
@@ -52,10 +53,10 @@ class Separator:
         """The finest that explains y about as well as any does, as one polynomial of all the columns, or a `rival`."""
         whole, kinds = (tuple(range(len(self._powers))),), (False, True)
         found = [trial for is_product in kinds for trial in self._joined(is_product)]
-        negligible = _NEGLIGIBLE**2 * self._spread() / len(self._y) ** 2
+        negligible, most = (share**2 * self._spread() / len(self._y) ** 2 for share in (_NEGLIGIBLE, _MOST_LEFT))
         found += self._with_zeros() if min(map(_error, found)) > negligible else []
         self.least = min(trial.error for trial in [*found, *(self._tried(whole, is_product) for is_product in kinds)])
-        allowed = max(_AS_GOOD * min(self.least, rival), negligible)
+        allowed = np.clip(_AS_GOOD * min(self.least, rival), negligible, most)
         finest = sorted(found, key=lambda trial: (-len(trial.blocks), trial.error))
         return next(filter(None, (self._fitted(trial) for trial in finest if trial.error <= allowed)), None)
 
@@ -71,24 +72,25 @@ class Separator:
             yield (trial := min((self._tried(merged, is_product) for merged in merges), key=_error))
 
     def _with_zeros(self) -> list[_Trial]:
-        """A factor that reaches zero has no logarithm. Each column is tried as one, by least squares on y itself."""
+        """A factor that reaches zero has no logarithm. So each column is tried as one, by least squares on y itself."""
         everything = range(len(self._powers))
         pairs = dict.fromkeys(tuple(sorted([(i,), tuple(j for j in everything if j != i)])) for i in everything)
-        return list(map(self._as_two_factors, pairs))
+        return list(map(self._as_factors, pairs))
 
-    def _as_two_factors(self, blocks: Blocks) -> _Trial:
+    def _as_factors(self, blocks: Blocks) -> _Trial:
         y, ones = self._y, np.ones(len(self._y))
-        first, second = (np.vstack([ones, design]) for design in self._designs(blocks))
-        u = self._solved(first, y) @ first - np.median(y)
-        for _ in range(2):  # one factor at a time, for a start
-            v = self._solved(np.vstack([second * u, ones]), y)[:-1] @ second
-            u = self._solved(np.vstack([first * v, ones]), y)[:-1] @ first
+        designs = [np.vstack([ones, design]) for design in self._designs(blocks)]
+        factors = [self._solved(designs[0], y) @ designs[0] - np.median(y), ones]
+        for i in (1, 0, 1, 0):  # one factor at a time, for a start
+            factors[i] = self._solved(np.vstack([designs[i] * factors[1 - i], ones]), y)[:-1] @ designs[i]
         for _ in range(_NEWTON_STEPS):
-            step = self._solved(np.vstack([first * v, second * u, ones]), y - u * v)
-            u, v, offset = u + step[: len(first)] @ first, v + step[len(first) : -1] @ second, float(step[-1])
-        error = float(np.sum(((u * v + offset - y) * self._weights) ** 2))
-        is_nil = offset**2 * np.sum(self._weights**2) < _AS_GOOD * error
-        return _Trial(error / (len(y) - len(first) - len(second)) ** 2, blocks, 0.0 if is_nil else offset, [u, v])
+            slopes = [design * _others(factors, i) for i, design in enumerate(designs)]
+            step = self._solved(np.vstack([*slopes, ones]), y - np.prod(factors, axis=0))
+            *steps, (offset,) = np.split(step, np.cumsum(list(map(len, designs))))
+            factors = [factor + own @ design for factor, own, design in zip(factors, steps, designs, strict=True)]
+        error = float(np.sum(((np.prod(factors, axis=0) + offset - y) * self._weights) ** 2))
+        offset = 0.0 if offset**2 * np.sum(self._weights**2) < _AS_GOOD * error else float(offset)
+        return _Trial(error / (len(y) - sum(map(len, designs))) ** 2, blocks, offset, factors)
 
     def _solved(self, design: np.ndarray, target: np.ndarray) -> np.ndarray:
         sizes = np.linalg.norm(design := design * self._weights, axis=1) + 1e-300
@@ -153,35 +155,36 @@ class Separator:
         with_offset = _Trial(_FOR_AN_OFFSET * float(found.min()), blocks, float(end + distance))
         return min(_Trial(float(about(np.zeros(1))[0]), blocks, 0.0), with_offset, key=_error)
 
+    def _shares(self, blocks: Blocks, target: np.ndarray, slopes: np.ndarray | float) -> list[np.ndarray]:
+        """Of a target that is their sum. The first has its level."""
+        first, *designs = self._designs(blocks)
+        designs = [np.vstack([np.ones(len(target)), first]), *designs]
+        found = self._solved(np.vstack(designs) * slopes, target * slopes)
+        ends = np.cumsum(list(map(len, designs)))[:-1]
+        return [own @ design for own, design in zip(np.split(found, ends), designs, strict=True)]
+
     @np.errstate(all="ignore")
     def _fitted(self, trial: _Trial) -> Separation | None:
-        """None if a polynomial runs wild on rows that had no weight."""
-        designs, offset = self._designs(trial.blocks), trial.offset
-        y = self._y - (offset or 0)
-        if trial.factors:
-            # Where the other factor is near zero, y says nothing of this one.
-            sizes = [np.abs(other) * (np.abs(other) > 0.1 * np.median(np.abs(other))) for other in trial.factors[::-1]]
-            triples = zip(trial.blocks, trial.factors[::-1], sizes, strict=True)
-            return Separation([Part(block, y / other, self._weights * size) for block, other, size in triples], offset)
-        target, weights = (
-            (y, self._weights) if offset is None else (np.log(np.abs(y) + 1e-300), self._weights * np.abs(y))
-        )
-        design = np.vstack([np.ones(len(y)), *designs])
-        level, *slopes = np.linalg.lstsq((design * weights).T, target * weights, rcond=1e-12)[0]
-        ends = np.cumsum(list(map(len, designs)))[:-1]
-        shares = [own @ some for own, some in zip(np.split(np.array(slopes), ends), designs, strict=True)]
-        parts = []
-        for i, block in enumerate(trial.blocks):
-            others = sum(shares) - shares[i] + level * (i > 0)
-            if offset is None:
-                parts.append(Part(block, y - others, self._weights))
-            else:
-                factor = np.exp(others) * (np.sign(np.median(y)) if i else 1)
-                parts.append(Part(block, y / factor, self._weights * np.abs(factor)))
-        is_sound = all(
-            np.ptp(np.log(part.weights)) < _MOST_LOG_RANGE and np.isfinite(part.target).all() for part in parts
-        )
-        return Separation(parts, offset) if is_sound else None
+        """None if too few rows say anything of some part."""
+        y, (error, blocks, offset, factors) = self._y - (trial.offset or 0), trial
+        if offset is None:
+            shares = self._shares(blocks, y, 1.0)
+            pairs = zip(blocks, shares, strict=True)
+            return Separation([Part(block, y - sum(shares) + own, self._weights) for block, own in pairs], None)
+        if factors is None:
+            factors = list(np.exp(self._shares(blocks, np.log(np.abs(y) + 1e-300), np.abs(y))))
+            factors[0] *= np.sign(y[np.argmax(np.abs(y * self._weights))])
+        # A polynomial may run wild on rows that had no weight; and where the others are zero, y says nothing of one.
+        is_sound, parts = ((np.prod(factors, axis=0) - y) * self._weights) ** 2 <= _WILD * error * len(y), []
+        for i, block in enumerate(blocks):
+            rest = np.where(is_sound, _others(factors, i), 0)
+            kept = np.abs(rest * self._weights) > _LEAST_WEIGHT * np.quantile(np.abs(rest * self._weights), 0.9)
+            parts.append(Part(block, np.where(kept, y / rest, 0), np.where(kept, np.abs(rest) * self._weights, 0)))
+        return Separation(parts, offset) if all(np.mean(part.weights > 0) > 0.25 for part in parts) else None
+
+
+def _others(factors: list[np.ndarray], i: int) -> np.ndarray:
+    return np.prod([factor for j, factor in enumerate(factors) if j != i], axis=0)
 
 
 def _error(trial: _Trial) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 from ..._core.expression import call, constant, custom_operators, evaluate
 from ..._core.operators import MUL
 from ..._io.documents import Record
-from ..._noise.objective import Objective
 from ..._terms.dictionary import Step
 from ..._terms.subsets import MAX_ROWS
 from ..._terms.symmetry import Merger, mergers, reduced
@@ -37,28 +36,32 @@ class Merging(BySmallerSearches):
             or custom_operators(leader.expr)
         ):
             return
-        self._lineage, found = leader.lineage, mergers(leader.expr, data.columns[:, :MAX_ROWS])
+        self._lineage, weights = leader.lineage, archive.problem.sample_weights
+        spread = np.sum(((data.y - np.average(data.y, weights=(weights / weights.max()) ** 2)) * weights) ** 2)
+        if (
+            not np.sum(((data.y - evaluate(leader.expr, data.columns)) * weights) ** 2)
+            < self._settings.most_unexplained * spread
+        ):
+            return
+        found = mergers(leader.expr, data.columns[:, :MAX_ROWS])
         archive.problem.meter.work += self.problem.settings.costs.merging * len(data.columns) ** 2
         if _worth(found) > _worth(self._mergers):
             self._mergers = found
-            self._begin()
+            self._begin(weights)
 
     def state(self) -> Record:
         return super().state() | {"mergers": self._mergers, "lineage": self._lineage}
 
     def restore(self, state: Record) -> None:
-        found, self._lineage = [Merger(*merger) for merger in state["mergers"]], state["lineage"]
-        if found != self._mergers:
-            self._mergers = found
-            self._begin()
+        self._mergers, self._lineage = [Merger(*merger) for merger in state["mergers"]], state["lineage"]
         super().restore(state)
 
-    def _all_steps(self) -> Iterator[Step]:
+    def _all_steps(self, weights: np.ndarray) -> Iterator[Step]:
         data, (factors, arguments) = self.problem.sample, reduced(self.problem.variables, self._mergers)
         factor = reduce(lambda a, b: call(MUL, a, b), factors, constant(1))
         sizes, *columns = (np.abs(evaluate(expr, data.columns)) for expr in (factor, *arguments))
         if sizes.min() > 1e-50 and np.max([sizes, *columns]) < 1e50:
-            piece = Piece(arguments, data.y / evaluate(factor, data.columns), Objective(data).weights * sizes)
+            piece = Piece(arguments, np.arange(len(data)), data.y / evaluate(factor, data.columns), weights * sizes)
             yield from self._solved([piece], lambda parts: call(MUL, factor, parts[0]))
 
 

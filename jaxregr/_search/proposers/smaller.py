@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._core.data import Dataset
 from ..._core.expression import Expr, evaluate, map_parameters, substitute, without_names
-from ..._io.documents import Record
+from ..._io.documents import Record, unpacked
 from ..._noise.base import Gaussian
 from ..._scoring.criteria import SCORE
 from ..._terms.dictionary import Step
@@ -30,15 +30,16 @@ class Search(Protocol):
 
 
 class Piece(NamedTuple):
-    """A smaller problem, on the sample's rows."""
+    """A smaller problem."""
 
     arguments: list[Expr]  # of the columns
+    rows: np.ndarray  # of the sample
     target: np.ndarray
     weights: np.ndarray
 
 
 class BySmallerSearches(Proposer):
-    """It takes the sample as it was given, so that its searches go on when the rows' weights are revised."""
+    """It keeps the rows' weights as they were when it began, so that its searches outlast revisions of the noise."""
 
     def __init__(self, view: View, search: Callable[[Problem], Search]) -> None:
         super().__init__(view)
@@ -48,13 +49,15 @@ class BySmallerSearches(Proposer):
         self._applies = len(self.problem.sample) >= self._settings.fewest_rows and np.all(
             (levels == 1) | (levels >= self._settings.fewest_levels)
         )
-        self._begin()
+        self._begin(None)
 
-    def _begin(self) -> None:
-        self._taken, self._steps, self.is_busy = 0, self._all_steps(), False
+    def _begin(self, weights: np.ndarray | None) -> None:
+        self._weights, self._taken, self.is_busy = weights, 0, False
+        self._steps = iter(()) if weights is None else self._all_steps(weights)
 
     @abstractmethod
-    def _all_steps(self) -> Iterator[Step]: ...
+    def _all_steps(self, weights: np.ndarray) -> Iterator[Step]:
+        """`weights` are of the sample's rows, and zero on wild ones."""
 
     @abstractmethod
     def _is_due(self, archive: Archive) -> bool:
@@ -73,10 +76,12 @@ class BySmallerSearches(Proposer):
         return propose(problem, list(filter(problem.may_allow, step.formulas)), n_starts=1, depth=settings.depth)
 
     def state(self) -> Record:
-        return {"steps": self._taken, "busy": self.is_busy}
+        return {"steps": self._taken, "busy": self.is_busy, "weights": self._weights}
 
     def restore(self, state: Record) -> None:
         """By doing the work again."""
+        if self._weights is None:
+            self._begin(unpacked(state["weights"]))
         self._taken += sum(1 for _ in itertools.islice(self._steps, max(state["steps"] - self._taken, 0)))
         self.is_busy = state["busy"]
 
@@ -102,8 +107,10 @@ class BySmallerSearches(Proposer):
 
     def _problem_of(self, piece: Piece) -> Problem:
         problem, limits = self.problem, self.problem.constraints
-        rows = piece.weights > 0
-        columns = np.array([evaluate(argument, problem.sample.columns[:, rows]) for argument in piece.arguments])
+        rows = np.flatnonzero(piece.weights)
+        columns = np.array(
+            [evaluate(argument, problem.sample.columns[:, piece.rows[rows]]) for argument in piece.arguments]
+        )
         names = {f"u{i}": i for i in range(len(columns))}
         splitting = replace(self._settings, least_work=self._settings.least_work_within)
         return Problem(

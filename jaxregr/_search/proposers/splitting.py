@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._core.expression import Expr, call, parameter
 from ..._core.operators import ADD, MUL, NEG
-from ..._noise.objective import Objective
 from ..._terms import transforms
 from ..._terms.dictionary import Step
 from ..._terms.separation import Separator
@@ -26,15 +25,19 @@ class Splitting(BySmallerSearches):
         self._merging = merging
 
     def _is_due(self, archive: Archive) -> bool:
-        return not self._merging.is_busy  # whose smaller problem splits for itself, and more accurately
+        if self._merging.is_busy:  # whose smaller problem splits for itself, and more accurately
+            return False
+        if self._weights is None:
+            self._begin(archive.problem.sample_weights)
+        return True
 
-    def _all_steps(self) -> Iterator[Step]:
-        data, least = self.problem.sample, math.inf
+    def _all_steps(self, weights: np.ndarray) -> Iterator[Step]:
+        rows = np.flatnonzero(weights)[: self._settings.most_rows]
+        data, weights, least = self.problem.sample.rows(rows), weights[rows], math.inf
         usable = [i for i, column in enumerate(data.columns) if np.ptp(column)]
         if not (2 <= len(usable) <= self._settings.most_variables and np.ptp(data.y)):
             return
-        weights, sign = Objective(data).weights, np.sign(np.median(data.y)) or 1.0
-        weights = weights / np.abs(weights * data.y).max()
+        weights, sign = weights / np.abs(weights * data.y).max(), np.sign(np.median(data.y)) or 1.0
         for transform in _POWERS[: None if len(usable) <= self._settings.most_for_powers else 1]:
             if (target := transform.target(sign * data.y, weights)) is None or not target[1].all():
                 continue
@@ -43,7 +46,9 @@ class Splitting(BySmallerSearches):
             yield Step([], separator.work)
             if found:
                 leaves = ([self.problem.variables[usable[i]] for i in part.columns] for part in found.parts)
-                pieces = [Piece(own, part.target, part.weights) for own, part in zip(leaves, found.parts, strict=True)]
+                pieces = [
+                    Piece(own, rows, part.target, part.weights) for own, part in zip(leaves, found.parts, strict=True)
+                ]
                 yield from self._solved(pieces, partial(_joined, transform, sign, found.offset))
                 return
 
