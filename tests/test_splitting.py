@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -63,7 +65,9 @@ def test_a_long_law_is_found_in_parts_and_resumes(rng, tmp_path):
     y = X["s"] / (0.6 + X["s"] + 0.21 * X["s"] ** 2) * (1.3 + np.sin(1.7 * X["t"])) * (1 - np.exp(-0.8 * X["u"]))
     whole = jr.search(X, y)
     assert whole.stopped == "exact" and whole.best.complexity < 32
-    jr.search(X, y, budget=1900, checkpoint=tmp_path / "run.json")
+    for budget in (1900, whole.budget - 600):
+        jr.search(X, y, budget=budget, checkpoint=tmp_path / "run.json")
+    assert any(own.get("searches") for own in json.loads((tmp_path / "run.json").read_text())["proposers"].values())
     resumed = jr.search(X, y, checkpoint=tmp_path / "run.json")
     assert (resumed.best.formula, resumed.budget) == (whole.best.formula, whole.budget)
 
@@ -75,3 +79,12 @@ def test_noise_never_leaves_a_part_that_is_not_finite(rng):
         found = Separator(columns, y + 0.01 * y.std() * rng.normal(size=300), np.ones(300)).best()
         for part in found.parts if found else ():
             assert np.isfinite([part.target, part.weights]).all() and np.mean(part.weights > 0) > 0.25
+
+
+def test_a_law_of_one_ratio_is_found_as_such_and_resumes(rng, tmp_path):
+    X = {name: rng.uniform(1, 5, 300) for name in "abcd"}
+    y = 1 / (np.exp(X["a"] * X["b"] / (6.3 * X["c"] * X["d"])) - 1)
+    whole = jr.search(X, y, budget=2600)
+    jr.search(X, y, budget=2100, checkpoint=(path := tmp_path / "run.json"))
+    assert len(json.loads(path.read_text())["proposers"]["merging"]["mergers"]) == 3
+    assert jr.search(X, y, budget=2600, checkpoint=path).best.formula == whole.best.formula

@@ -19,6 +19,11 @@ def nearest_rows(columns: np.ndarray, count: int) -> np.ndarray:
     return KDTree(points).query(points, list(range(2, count + 2)), eps=float(len(columns) > 8))[1]
 
 
+def chance_agreement(rows: int) -> float:
+    """Which noise exceeds once in a thousand. Most pairs of neighbours are counted from both ends."""
+    return 3.1 * (2 / rows) ** 0.5
+
+
 def agreement(values: np.ndarray, neighbours: np.ndarray) -> float:
     """The correlation of each row's value with the mean of its neighbours'."""
     with np.errstate(all="ignore"):

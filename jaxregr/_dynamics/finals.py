@@ -29,9 +29,9 @@ class Finals:
         self._count = int(np.clip(_WORK / series.values.size, 2, _FINALISTS))
         self.seconds = 0.5 + 1e-5 * self._count * series.values.size  # to set aside
 
-    def system(self, league: League, guesses: list[Judged], stopped: str) -> System:
+    def system(self, league: League, guesses: list[Judged], stopped: str, count: int = 0) -> System:
         ranked, series, sample = league.ranked(), self._series, league.judge.shooting.series
-        chosen = [*guesses, *(j for j in ranked[: self._count] if j.score < ranked[0].score + _REACH)]
+        chosen = [*guesses, *(j for j in ranked[: count or self._count] if j.score < ranked[0].score + _REACH)]
         is_whole = np.array_equal(sample.runs, series.runs)
         judge = league.judge if is_whole else self._on_all_rows(league.judge, ranked[0])
         again = (judge.judged(fit.equations, fit.states if is_whole else None, steps=25) for fit, _ in chosen)

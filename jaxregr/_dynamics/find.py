@@ -19,6 +19,7 @@ from .._core.printer import to_text
 from .._core.units import Units
 from .._search.problem import Problem
 from .._search.progress import Progress
+from .._search.settings import PatienceSettings
 from .equations import Equation
 from .finals import Finals
 from .league import League
@@ -30,7 +31,6 @@ from .system import System
 
 _ROUNDS = 5  # with no time limit
 _SCOUTING, _GROWTH = 400, 1.6  # units of work for each scout in the first round, and the factor from round to round
-_CLEAR_GAIN = 3.0  # nats
 _LEAST_SHARE = 0.25  # of a time limit, which is used even if only noise is left
 
 
@@ -90,7 +90,10 @@ def find_dynamics(
             if not search.league.ranked():
                 raise
             stopped = "interrupted"
-    return search.result(stopped)
+    try:
+        return search.result(stopped)
+    except KeyboardInterrupt:
+        return search.finals.system(search.league, [], "interrupted", count=1)
 
 
 def _units(x_units: Any, t_units: Any, series: Series) -> list[Units | None]:
@@ -174,7 +177,7 @@ class _Search:
             league.revise_noise()
             if league.is_exact:
                 yield "exact"
-            elif turn and gain < _CLEAR_GAIN and not league.leaves_structure:
+            elif turn and gain < PatienceSettings.clear_gain and not league.leaves_structure:
                 yield "explained"
 
     def result(self, stopped: str) -> System:

@@ -72,11 +72,7 @@ class Scout:
 
     def forms(self, work: int, time_left: Callable[[], float]) -> list[Expr]:
         """After so much more work. The likeliest come first."""
-        if not self._has_ended:
-            ending = self._driver.run(self._driver.work + work, time_left, [], math.inf)
-            if ending == "interrupted":
-                raise KeyboardInterrupt
-            self._has_ended = ending not in ("budget", "time_limit")
+        self._has_ended = self._has_ended or not self._driver.advance(work, math.inf, time_left)
         archive = self._driver.archive
         members = [c for c in archive.members if c.regular]
         if not members:

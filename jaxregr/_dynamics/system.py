@@ -18,6 +18,7 @@ from .._core.printer import to_text
 from .._io.documents import Record, write_document
 from .._models import exports, latex
 from .._models.pure import rates_function
+from .._models.reports import on_groups
 from .._models.tables import Table
 from .._search.result import ENDINGS, NEAR_TIE
 from . import plots, records
@@ -163,9 +164,8 @@ class System:
 
     def _remarks(self) -> list[str]:
         found = [f"Noise in {name}: {words}." for name, words in self.noise.items()]
-        if self.groups:
-            verdict = f"Each has its own {', '.join(self._own)}" if self._own else "They share every parameter"
-            found.insert(0, f"There are {len(self.groups)} groups. {verdict}.")
+        if self._series.groups:
+            found.insert(0, on_groups(self._series.groups, self._own))
         if gaps := self._series.n_starts - len(self._series.slices):
             found.append(f"The state was fitted afresh after {gaps} gap(s) too long to simulate across.")
         for guess in self.guesses:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.neighbours import agreement
+from .._core.neighbours import agreement, chance_agreement
 
 
 class Diagnostics(NamedTuple):
@@ -43,5 +43,4 @@ def has_structure(residuals: np.ndarray, data: Dataset) -> bool:
     if len(data) < 8:
         return False
     ranks = np.argsort(np.argsort(residuals)) - (len(data) - 1) / 2
-    # Most pairs of neighbours are counted from both ends.
-    return bool(agreement(ranks, data.neighbours) > 3.1 * np.sqrt(2 / len(data)))
+    return bool(agreement(ranks, data.neighbours) > chance_agreement(len(data)))

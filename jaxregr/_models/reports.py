@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core.groups import Groups
 from .fitted import Fitted
 from .tables import Table
 
@@ -58,14 +59,18 @@ def _chi_squared(model: Fitted) -> list[str]:
     return [f"{text}, far below one: sigma may be too large." if chance > 1 - _UNLIKELY else f"{text}."]
 
 
+def on_groups(groups: Groups, own: Sequence[str]) -> str:
+    origin = f" of {', '.join(map(repr, groups.keys))}" * bool(groups.keys)
+    verdict = f"Each has its own {', '.join(own)}" if own else "They share every parameter"
+    return f"There are {len(groups.labels)} groups{origin}. {verdict}."
+
+
 def facts(model: Fitted) -> list[str]:
     """What its formula does not show: how χ² came out, which parameters vary, and which have units."""
     found = _chi_squared(model)
     if groups := model._data.groups:
         own = [name for name in model._data.names if name not in model.variables]
-        origin = f" of {', '.join(map(repr, groups.keys))}" * bool(groups.keys)
-        verdict = f"Each has its own {', '.join(own)}" if own else "They share every parameter"
-        found.append(f"There are {len(groups.labels)} groups{origin}. {verdict}.")
+        found.append(on_groups(groups, own))
     if units := [f"{name} in {unit}" for name, unit in model.param_units.items() if unit]:
         found.append(f"In {model.template}, the parameters have units: {', '.join(units)}.")
     return found

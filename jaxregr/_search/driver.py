@@ -26,6 +26,7 @@ from .proposers.growth import Growth
 from .proposers.merging import Merging
 from .proposers.pure_numbers import PureNumbers
 from .proposers.simplest import admit_simplest
+from .proposers.smaller import BySmallerSearches
 from .proposers.splitting import Splitting
 from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
@@ -33,6 +34,7 @@ from .proposers.textbook import Textbook
 from .proposers.tidying import Tidying
 from .race import Proposal, Race, propose
 from .reweighting import Reweighting, shows_noise, without_isolated_rows
+from .saved_candidates import Reader, of_candidate
 from .settings import WORK_PER_UNIT
 from .views import Dimensionless, View, views_of
 
@@ -92,7 +94,6 @@ class Driver:
         return int(self.problem.meter.work / WORK_PER_UNIT)
 
     def state(self) -> Record:
-        """All but the archive's members."""
         return {
             "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
             "work": float(self.problem.meter.work),
@@ -102,6 +103,7 @@ class Driver:
             "patience": asdict(self.patience),
             "reweighting": asdict(self.reweighting),
             "proposers": {name: proposer.state() for name, proposer in self.proposers.items()},
+            "archive": {key: of_candidate(candidate) for key, candidate in self.archive.by_key.items()},
         }
 
     def restore(self, state: Record) -> None:
@@ -112,6 +114,8 @@ class Driver:
         self.looks, self.reweighting = Looks(**unstrict(state["looks"])), Reweighting(**unstrict(state["reweighting"]))
         self.patience = Patience(**unstrict(state["patience"]))
         self._restore_proposers(state["proposers"])
+        reader = Reader(self.problem)
+        self.archive.by_key = {key: reader.candidate(saved) for key, saved in state["archive"].items()}
 
     def _restore_proposers(self, states: Record) -> None:
         for name in self.proposers.keys() & states.keys():
@@ -151,11 +155,11 @@ class Driver:
                 ahead.close()
         return "budget" if self.work >= budget else "time_limit"
 
-    def advance(self, work: int) -> bool:
+    def advance(self, work: int, least: float = 0, time_left: Callable[[], float] = lambda: math.inf) -> bool:
         """As a part of a larger search. False once it has ended."""
-        if (ending := self.run(self.work + work, lambda: math.inf, [], 0)) == "interrupted":
+        if (ending := self.run(self.work + work, time_left, [], least)) == "interrupted":
             raise KeyboardInterrupt
-        return ending == "budget"
+        return ending in ("budget", "time_limit")
 
     def _race(self, proposal: Proposal | None) -> None:
         self.steps += 1
@@ -212,10 +216,8 @@ class Driver:
             return
         self.looks.forget()
         self.patience = self.patience.after_revision(self.work, restart)
-        states, beyond = (
-            {name: proposer.state() for name, proposer in self.proposers.items()},
-            self.sweep.coverage.beyond,
-        )
+        states = {name: own.state() for name, own in self.proposers.items() if not isinstance(own, BySmallerSearches)}
+        beyond = self.sweep.coverage.beyond
         self.archive = self.archive.refitted(problem)
         self._begin_proposers()
         self.sweep.coverage.beyond = beyond

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from .._core.neighbours import chance_agreement
 from .._scoring.criteria import Score
 from .archive import Archive
 from .reweighting import shows_noise
@@ -31,7 +32,7 @@ class Patience:
         """Once a look at the leader's residuals has found nothing to change."""
         problem, leader, settings = archive.problem, archive.leader, archive.problem.settings.patience
         guide = problem.guide
-        by_chance = 3.1 * math.sqrt(2 / len(problem.working.data))  # exceeded once in a thousand
+        by_chance = chance_agreement(len(problem.working.data))
         noisy = leader.ranks and leader.loss > problem.working.floor
         if isinstance(guide, Score) and noisy and shows_noise(archive, by_chance):
             growth = math.exp(min(guide.form(leader.expr) / settings.nats_for_e, 50))

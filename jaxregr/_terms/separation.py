@@ -49,6 +49,7 @@ class Separator:
         self._y, self._weights, self.work, self.least = y, weights, 0.0, math.inf  # the least error that it has seen
         self._powers = [np.polynomial.chebyshev.chebvander(_on_unit_scale(x), _MOST_DEGREE).T for x in columns]
 
+    @np.errstate(all="ignore")
     def best(self, rival: float = math.inf) -> Separation | None:
         """The finest that explains y about as well as any does, as one polynomial of all the columns, or a `rival`."""
         whole, kinds = (tuple(range(len(self._powers))),), (False, True)

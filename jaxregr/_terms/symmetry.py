@@ -4,6 +4,7 @@ If y = xᵃ·F(z·xᵇ), its slope to ln x is a·y plus b times its slope to ln 
 and z themselves. A formula that fits closely has nearly the law's slopes, however little its form means.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from .._core.expression import (
 from .._core.operators import ADD, EXP, MUL, POW
 
 _TOLERANCE = 0.02  # of a column's slopes: what the others may leave of them on most rows
-_ROUNDING = 0.01  # within which a number is taken as a simple fraction
+_ROUNDING, _LARGEST_SIMPLE = 0.01, 6  # within which a number is taken as a simple fraction
 
 
 class Merger(NamedTuple):
@@ -79,7 +80,11 @@ def _simple(number: float, size: float) -> float:
     if abs(number) * size < _TOLERANCE:
         return 0.0
     near = float(Fraction(number).limit_denominator(4))
-    return near if abs(near - number) < _ROUNDING * abs(number) else float(number)
+    return near if abs(near - number) < _ROUNDING * min(abs(number), 2) and is_simple(near) else float(number)
+
+
+def is_simple(number: float) -> bool:
+    return abs(number) <= _LARGEST_SIMPLE and math.isclose(12 * number, round(12 * number))
 
 
 def reduced(leaves: Sequence[Expr], found: Sequence[Merger]) -> tuple[list[Expr], list[Expr]]:
@@ -103,4 +108,4 @@ def reduced(leaves: Sequence[Expr], found: Sequence[Merger]) -> tuple[list[Expr]
 def _number(value: float, name: str) -> Iterator[Expr]:
     """Nothing for zero."""
     if value:
-        yield constant(value) if abs(12 * value - round(12 * value)) < 1e-9 else parameter(value, name)
+        yield constant(value) if is_simple(value) else parameter(value, name)

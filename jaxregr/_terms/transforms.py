@@ -35,10 +35,10 @@ def _one_sign(y: np.ndarray) -> bool:
 
 
 IDENTITY = Transform("s", lambda y: y, np.ones_like, lambda y: True)
-SQUARE = Transform("sqrt(s)", np.square, lambda y: np.abs(y) + 0.05 * y.std(), _one_sign)
-ROOT = Transform("s**2", np.sqrt, lambda y: y**-0.5, _one_sign)
+SQUARE = Transform("sqrt(s)", np.square, lambda y: 2 * (np.abs(y) + 0.05 * y.std()), _one_sign)
+ROOT = Transform("s**2", np.sqrt, lambda y: y**-0.5 / 2, _one_sign)
 RECIPROCAL = Transform("1/s", np.reciprocal, lambda y: y**-2, lambda y: True)
-INVERSE_SQUARE = Transform("1/sqrt(s)", lambda y: y**-2, lambda y: y**-3, _one_sign)
+INVERSE_SQUARE = Transform("1/sqrt(s)", lambda y: y**-2, lambda y: 2 * y**-3, _one_sign)
 LOGARITHM = Transform("exp(s)", np.log, np.reciprocal, _one_sign)
 EXPONENTIAL = Transform("log(s)", np.exp, np.exp, lambda y: bool(np.abs(y).max() < 80))
 SINE = Transform("arcsin(s)", np.sin, lambda y: np.abs(np.cos(y)) + 0.05, lambda y: bool(np.abs(y).max() < 1.6))

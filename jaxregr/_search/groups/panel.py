@@ -1,13 +1,12 @@
 """Fits batches of forms on the kernel to each of a few groups, with no parameter shared."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.expression import Expr, evaluate, with_values
-from ..._core.neighbours import agreement
+from ..._core.neighbours import agreement, chance_agreement
 from ..._core.programs import encode
 from ..._fitting.draws import Counts
 from ..._fitting.engine import Effort, fits_usual_kernel
@@ -81,4 +80,4 @@ class Panel:
         for rows, own in zip(self._rows, values, strict=True):
             residuals = rows.data.residuals(evaluate(expr, rows.data.columns, own))
             found.append(agreement(residuals, rows.data.neighbours) if len(rows.data) > 4 else 0)
-        return bool(np.average(found, weights=self._sizes) > 3.1 * math.sqrt(2 / self._sizes.sum()))
+        return bool(np.average(found, weights=self._sizes) > chance_agreement(self._sizes.sum()))

@@ -88,9 +88,12 @@ class GroupSearch:
         except KeyboardInterrupt:
             stopped = "interrupted"
         work = self.work
-        if stopped in ("budget", "time_limit") or not self._league.ranked:
-            self._gather()
-        return self._result(stopped, work)
+        try:
+            if stopped in ("budget", "time_limit") or not self._league.ranked:
+                self._gather()
+            return self._result(stopped, work, self._n_finalists)
+        except KeyboardInterrupt:
+            return self._result("interrupted", work, 1)
 
     def _steps(self) -> Iterator[str | None]:
         """Yields after each short step; at the end of a round, with a reason to end if there is one."""
@@ -151,7 +154,7 @@ class GroupSearch:
             )
         return judge.finished(judge.decided(expr, values))
 
-    def _result(self, stopped: str, work: int) -> SearchResult:
+    def _result(self, stopped: str, work: int, count: int) -> SearchResult:
         problem, ranked = self._problem, self._league.ranked
         if not ranked:
             raise ValueError("no model that was tried suits every group, and meets what was required of it")
@@ -160,7 +163,7 @@ class GroupSearch:
         if problem.reweights and math.isfinite(leader.score):
             judge = judge_of(problem, problem.data, noise_around(problem, problem.data, leader), leader)
         front = frontier(ranked, lambda judged: (node_count(judged.expr), judged.parts["fit"]))
-        chosen = {id(judged): judged for judged in [*ranked[: self._n_finalists], *front[-self._n_finalists :]]}
+        chosen = {id(judged): judged for judged in [*ranked[:count], *front[-count:]]}
         finalists = [
             judge.finished(self._on_all_groups(judge, found, i < 2)) for i, found in enumerate(chosen.values())
         ]

@@ -1,6 +1,5 @@
 """Proposes a law of fewer variables, once the leader's slopes show that some columns act only together."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 
@@ -11,7 +10,7 @@ from ..._core.operators import MUL
 from ..._io.documents import Record
 from ..._terms.dictionary import Step
 from ..._terms.subsets import MAX_ROWS
-from ..._terms.symmetry import Merger, mergers, reduced
+from ..._terms.symmetry import Merger, is_simple, mergers, reduced
 from ..archive import Archive
 from ..problem import Problem
 from ..views import View
@@ -27,6 +26,7 @@ class Merging(BySmallerSearches):
         self._follow(archive)
         return bool(self._mergers)
 
+    @np.errstate(all="ignore")
     def _follow(self, archive: Archive) -> None:
         """Begin again if a new leader shows more."""
         leader, data = archive.leader, self.problem.sample
@@ -67,6 +67,4 @@ class Merging(BySmallerSearches):
 
 def _worth(found: list[Merger]) -> tuple[int, int]:
     """Fewer variables, and then more numbers that are simple."""
-    return len(found), -sum(
-        not math.isclose(12 * n, round(12 * n)) for merger in found for n in (merger.factor, merger.weight)
-    )
+    return len(found), -sum(not is_simple(n) for merger in found for n in (merger.factor, merger.weight))

@@ -29,7 +29,9 @@ class PureNumbers(Proposer):
             return None
         size, self._done = settings.dictionary_sizes[self._done], self._done + 1
         target, weights = view.target(archive, MAX_ROWS)
-        terms = compositions(view.variables, view.data.columns[:, :MAX_ROWS], size)
+        terms = compositions(view.variables, view.data.columns[:, :MAX_ROWS], size).within(
+            problem.constraints.vocabulary
+        )
         problem.meter.work += terms.values.size / 2
         forms, around, y = [], view.surroundings(archive), target * weights
         for inverted in (False, True):

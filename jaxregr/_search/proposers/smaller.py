@@ -28,6 +28,10 @@ class Search(Protocol):
 
     def advance(self, work: int) -> bool: ...
 
+    def state(self) -> Record: ...
+
+    def restore(self, state: Record) -> None: ...
+
 
 class Piece(NamedTuple):
     """A smaller problem."""
@@ -52,7 +56,10 @@ class BySmallerSearches(Proposer):
         self._begin(None)
 
     def _begin(self, weights: np.ndarray | None) -> None:
-        self._weights, self._taken, self.is_busy = weights, 0, False
+        self._weights, self.is_busy = weights, False
+        self._planned = 0  # steps before the searches began
+        self._searches, self._saved = dict[int, Search](), dict[int, Record]()
+        self._ended, self._offered = list[int](), set[tuple[int, ...]]()
         self._steps = iter(()) if weights is None else self._all_steps(weights)
 
     @abstractmethod
@@ -71,34 +78,42 @@ class BySmallerSearches(Proposer):
         self.is_busy = step is not None
         if step is None:
             return None
-        self._taken += 1
+        self._planned += not self._searches
         problem.meter.work += step.work
         return propose(problem, list(filter(problem.may_allow, step.formulas)), n_starts=1, depth=settings.depth)
 
     def state(self) -> Record:
-        return {"steps": self._taken, "busy": self.is_busy, "weights": self._weights}
+        searches = self._saved or {i: search.state() for i, search in self._searches.items()}
+        progress = {
+            "steps": self._planned,
+            "searches": searches,
+            "ended": self._ended,
+            "offered": sorted(self._offered),
+        }
+        return progress | {"busy": self.is_busy, "weights": self._weights}
 
     def restore(self, state: Record) -> None:
-        """By doing the work again."""
-        if self._weights is None:
-            self._begin(unpacked(state["weights"]))
-        self._taken += sum(1 for _ in itertools.islice(self._steps, max(state["steps"] - self._taken, 0)))
-        self.is_busy = state["busy"]
+        """The pieces are worked out again, and their searches go on."""
+        self._begin(unpacked(state["weights"]))
+        self._planned = sum(1 for _ in itertools.islice(self._steps, state["steps"]))
+        self._saved = {int(i): saved for i, saved in state["searches"].items()}
+        self._ended, self._offered, self.is_busy = state["ended"], set(map(tuple, state["offered"])), state["busy"]
 
     def _solved(self, pieces: list[Piece], join: Callable[[list[Expr]], Expr]) -> Iterator[Step]:
         """Joins the pieces' leaders whenever they change, with one of them at a time giving way to its rivals."""
-        searches = [self._search(self._problem_of(piece)) for piece in pieces]
-        running, offered = list(searches), set[tuple[int, ...]]()
-        while running:
-            search = min(running, key=lambda search: search.archive.problem.meter.work)
+        self._searches = dict(enumerate(searches := [self._search(self._problem_of(piece)) for piece in pieces]))
+        while self._saved:
+            number, saved = self._saved.popitem()
+            searches[number].restore(saved)
+        while running := [i for i in self._searches if i not in self._ended]:
+            search = searches[turn := min(running, key=lambda i: searches[i].archive.problem.meter.work)]
             before, formulas = search.archive.problem.meter.work, []
-            if not search.advance(self._settings.step):
-                running.remove(search)
+            self._ended += [] if search.advance(self._settings.step) else [turn]
             best = [own.archive.shortlist(self._settings.leaders) if own.archive.members else [] for own in searches]
             for i, rival in ((i, rival) for i, some in enumerate(best) for rival in some if all(best)):
                 chosen = [rival if j == i else some[0] for j, some in enumerate(best)]
-                if (key := tuple(c.lineage for c in chosen)) not in offered:
-                    offered.add(key)
+                if (key := tuple(c.lineage for c in chosen)) not in self._offered:
+                    self._offered.add(key)
                     parts = [
                         _written(c.expr, piece, j) for j, (c, piece) in enumerate(zip(chosen, pieces, strict=True))
                     ]

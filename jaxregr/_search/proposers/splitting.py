@@ -38,7 +38,8 @@ class Splitting(BySmallerSearches):
         if not (2 <= len(usable) <= self._settings.most_variables and np.ptp(data.y)):
             return
         weights, sign = weights / np.abs(weights * data.y).max(), np.sign(np.median(data.y)) or 1.0
-        for transform in _POWERS[: None if len(usable) <= self._settings.most_for_powers else 1]:
+        may_be_raised = len(usable) <= self._settings.most_for_powers and 1e-30 < np.abs(data.y).max() < 1e30
+        for transform in _POWERS[: None if may_be_raised else 1]:
             if (target := transform.target(sign * data.y, weights)) is None or not target[1].all():
                 continue
             separator = Separator(data.columns[usable], *target)
