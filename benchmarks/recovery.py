@@ -36,7 +36,8 @@ def suite(name):
         return SUITES[name]
     if name in ("densities", "srsd"):
         with data_file(f"{name}.csv").open() as file:
-            return {row["name"]: (row["formula"], ranges_in(row)) for row in csv.DictReader(file)}
+            rows = enumerate(csv.DictReader(file), 1)  # some densities share a name
+            return {row["name"] + f" {i}" * (name == "densities"): (row["formula"], ranges_in(row)) for i, row in rows}
     with data_file("classic.csv" if name == "classic" else "feynman.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row.get("set") in (None, {"feynman": "main"}.get(name, name))]
     ranges = [zip(*(map(float, row[end].split()) for end in ("low", "high")), strict=True) for row in rows]
