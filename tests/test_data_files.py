@@ -233,3 +233,15 @@ def test_any_export_reads_back_as_itself_or_is_refused(read):
             (name.lstrip("% "), values) for name, values in columns.items()
         ], text
     assert refused < 20
+
+
+@pytest.mark.parametrize("label", ["Foë Nénî-Leçbätâ", "Zürich", "Tuna 👨\u200d💻 ✅", "Москва", "東京"])
+@pytest.mark.parametrize("plain_rows", [12, 30_000])
+def test_labels_in_utf8_are_read_as_written(tmp_path, label, plain_rows):
+    text = "site,x,y\n" + "north,0.5,1.467\n" * plain_rows + f"{label},1.5,2.931\n" * 6
+    (path := tmp_path / "data.csv").write_text(text, encoding="utf-8")
+    assert read_sheet(str(path), ["site"]).labels(0) == ["north"] * plain_rows + [label] * 6
+
+
+def test_an_accent_does_not_split_a_group(read):
+    assert read("site,x\nZu\u0308rich,1\nZ\u00fcrich,2\n", "site").labels(0) == ["Z\u00fcrich"] * 2

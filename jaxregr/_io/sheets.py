@@ -1,6 +1,7 @@
 """Data files as people save them, read as named columns of numbers."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,8 +62,10 @@ class Sheet:
         return numeric and not row_number
 
     def labels(self, position: int) -> list[Any]:
-        """As they are written, with None for an empty cell or R's NA."""
-        return [None if (cell := row.cell(position)) in ("", "NA") else cell for row in self.rows]
+        """As they are written, with None for an empty cell or R's NA. An accent has one spelling."""
+        cells = (row.cell(position) for row in self.rows)
+        labels = (unicodedata.normalize("NFC", cell) if isinstance(cell, str) else cell for cell in cells)
+        return [None if label in ("", "NA") else label for label in labels]
 
     def values(self, position: int, allow_missing: bool) -> np.ndarray:
         def number(row: Row) -> float:

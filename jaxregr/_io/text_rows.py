@@ -16,11 +16,11 @@ _LATE_COMMENT = re.compile(r'\s+# [^"\t;,]*$')
 
 def text_rows(content: bytes, names: Collection[str]) -> tuple[list[Row], str]:
     """The rows and their delimiter. `names` are expected in the header."""
-    from charset_normalizer import from_bytes  # slow to import
+    import chardet  # slow to import
 
-    if (decoded := from_bytes(content).best()) is None:
+    if (encoding := chardet.detect(content, max_bytes=len(content) + 1)["encoding"]) is None:
         raise ValueError("it is not text; save it as CSV or .xlsx")
-    written = io.StringIO(str(decoded).translate(TYPOGRAPHY), newline=None).read().split("\n")
+    written = io.StringIO(content.decode(encoding).translate(TYPOGRAPHY), newline=None).read().split("\n")
     comments = list(map(_COMMENT.match, written))
     lines = [
         "" if match else _LATE_COMMENT.sub("", line) if "#" in line else line
