@@ -269,6 +269,8 @@ class Fitted:
             name: numbers(value, name) for name, value in (("sigma", sigma), ("trials", trials)) if value is not None
         }
         new = self._forecast(X, level)._replace(sigma=given.get("sigma"), trials=given.get("trials"))
+        if needed := set(map(self._data.names.index, self._noise.columns)):
+            new = new._replace(columns=columns_for(X, self._data.variables, needed))
         return self._noise.scatter(*self._seen, new)
 
     def _forecast(self, X: Inputs, level: float) -> Forecast:

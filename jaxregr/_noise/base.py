@@ -39,6 +39,7 @@ class Forecast(NamedTuple):
     sigma: np.ndarray | None = None
     trials: np.ndarray | None = None
     groups: np.ndarray | None = None
+    columns: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,11 @@ class Noise(ABC):
     @property
     def intrinsic_scatter(self) -> float:
         return 0.0
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those along which its size changes."""
+        return ()
 
     def of_group(self, group: int) -> Noise:
         return self

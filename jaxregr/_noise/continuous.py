@@ -13,6 +13,7 @@ from .._fitting.losses import SQUARED, Logarithmic
 from .base import TOLERANCE, Forecast, Gaussian, Information, Interval, Noise, positive_band, sigma_of, unbiased
 from .objective import Objective
 from .tails import ROBUST, Normal, Resistant, Student, Tail, gaussian_quantile, robust_scale
+from .trend import Trend
 
 # The parts of the standard deviation, which add in squares. Each is a size times: sigma, or one, or a function of the
 # prediction. The size of the first is one.
@@ -47,6 +48,7 @@ class Continuous(Noise):
     inferred: bool = False  # it was chosen from among others, which the resolution of y keeps fair
     blurred: bool = False  # errors in x add to it
     by_group: tuple[float, ...] = ()  # factors on its size
+    trend: Trend | None = None
 
     @classmethod
     def named(cls, data: Dataset, tail: Tail, logarithmic: bool = False) -> Continuous:
@@ -60,7 +62,11 @@ class Continuous(Noise):
 
     @property
     def extra_params(self) -> int:
-        return len(self.parts) - 1 + self.tail.n_params + len(self.by_group[1:])
+        return len(self.parts) - 1 + self.tail.n_params + len(self.by_group[1:]) + len(self.columns)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.trend.names if self.trend else ()
 
     @property
     def intrinsic_scatter(self) -> float:
@@ -97,6 +103,7 @@ class Continuous(Noise):
             data.resolution_at(prediction) if self.inferred and not data.is_matched_by(prediction) else data.rounding
         )
         factors = np.take(self.by_group, data.groups.codes) if self.by_group and data.groups else 1.0
+        factors = self.trend.factors(data.names, data.columns) if self.trend else factors
         return self._shapes(prediction, sigma) * factors, least / unit * (self.inferred or self.parts != (GIVEN,))
 
     def _with_blur(self, least: np.ndarray, data: Dataset, prediction: np.ndarray) -> np.ndarray:
@@ -109,7 +116,22 @@ class Continuous(Noise):
     def z(self, data: Dataset, prediction: np.ndarray) -> np.ndarray:
         return self._errors(data, prediction) / self.scales(data, prediction)
 
+    def wrong_signs(self, data: Dataset, prediction: np.ndarray) -> float:
+        """The share of rows on which the prediction has not y's sign, among those where it sets the noise's size."""
+        follows = np.isin(self.parts, (ROOT, PROPORTIONAL))
+        if not follows.any() or not (wrong := np.sign(data.y) * prediction < 0).any():
+            return 0.0
+        with np.errstate(all="ignore"):
+            parts = self._own_shapes(data, prediction)[0].T * self.sizes
+            shares = (np.hypot.reduce(parts[:, follows], axis=1) / self.scales(data, prediction)) ** 2
+            return float(np.nan_to_num(shares @ wrong / shares.sum()))
+
     def refitted(self, data: Dataset, prediction: np.ndarray, tolerance: float = TOLERANCE) -> Continuous:
+        if self.trend:
+            rough = self._with_sizes(data, prediction, 1e-2)
+            with np.errstate(all="ignore"):
+                trend = self.trend.refitted(data, *rough.tail.scale_evidence(rough.z(data, prediction)))
+            return replace(rough, trend=trend)._with_sizes(data, prediction, tolerance)
         if not self.by_group or not data.groups:
             return self._with_sizes(data, prediction, tolerance)
         even = replace(self, by_group=())._with_sizes(data, prediction, 1e-2)
@@ -229,6 +251,7 @@ class Continuous(Noise):
             scales = np.hypot(np.hypot.reduce(self._shapes(new.prediction, sigma).T * self.sizes, axis=1), least)
             scales *= self._correction(data, new.rank)
             scales *= np.take(self.by_group, new.groups) if self.by_group and new.groups is not None else 1
+            scales *= self.trend.factors(data.names, new.columns) if self.trend and new.columns is not None else 1
         # The quantile's own excess over a Gaussian one allows for the error in the noise's size.
         reach = self.tail.reach(self.z(data, prediction), new.level) * new.quantile / gaussian_quantile(new.level)
         if self.logarithmic:
@@ -253,6 +276,8 @@ class Continuous(Noise):
         trend = "as weighted" if data.relative and not self.logarithmic else trend
         if self.by_group:
             trend = f"of a size for each group ({min(self.by_group):.2g} to {max(self.by_group):.2g} times the usual)"
+        elif self.trend:
+            trend, size = str(self.trend), f"{size} in the middle"
         elif data.scatter and self.parts[0] == GIVEN:
             trend = "beyond sigma"
         rounded = np.median(self._own_shapes(data, prediction)[1] / self.scales(data, prediction))

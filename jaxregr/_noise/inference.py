@@ -8,20 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
+from .._core.neighbours import agreement, chance_agreement
 from .base import Gaussian, Noise
 from .continuous import CONSTANT, GIVEN, PROPORTION, PROPORTIONAL, ROOT, SIGMA, Continuous, usual_parts
 from .discrete import Counts, Discrete, Successes
 from .tails import Normal, Student, Wild
+from .trend import Trend
 
 # What it takes, in nats, to be preferred to the plain model. Chance gives a wrong model 3 in about one data set of 70.
 _OTHER_SIZE_NATS, _SECOND_PART_NATS, _TAIL_NATS, _COUNTS_NATS = 3.0, 2.5, 4.0, 1.0
 # A log-normal curve follows the median, which for overdispersed counts lies well below the mean that is wanted.
 _MEDIAN_OF_COUNTS_NATS = 3.0
 _GROUP_NATS = 1.0  # for each group that has its own size of noise, where chance gives about half
+_TREND_NATS = 4.0  # for each column along which the size changes, and its slope
 _LEAST_ROWS_FOR_TAILS = 12
 # A small group's own parameters pass through several of its rows, and noise with heavy tails would shrink onto those.
 _LEAST_GROUP_FOR_TAILS = 30
 _MOST_WILD = 0.25  # of the rows
+_MOST_WRONG_SIGNS = 0.2  # of the rows, which noise of 120% of y gives
 INFERENCE_ROWS = 4096  # are enough to choose by
 _DECADES = 4  # between the 5th and 95th percentiles of |y|, beyond which a search begins with relative errors
 _ISOLATION = 10  # times the usual gap between neighbours
@@ -66,16 +70,18 @@ def price(noise: Noise, data: Dataset) -> float:
         _OTHER_SIZE_NATS * other_size
         + _SECOND_PART_NATS * (len(noise.parts) - 1)
         + (_OTHER_SIZE_NATS + _GROUP_NATS * len(noise.by_group)) * bool(noise.by_group)
+        + (_OTHER_SIZE_NATS + _TREND_NATS * len(noise.columns)) * bool(noise.trend)
         + _TAIL_NATS * bool(noise.tail.n_params)
         + _MEDIAN_OF_COUNTS_NATS * (noise.logarithmic and _may_be_counts(data))
     )
 
 
-def inferred(data: Dataset, prediction: np.ndarray) -> Explanation:
+def inferred(data: Dataset, prediction: np.ndarray, trends: bool = True) -> Explanation:
     """The likeliest model at its price. `nats` is infinite if y cannot arise from this prediction."""
     if not _are_outcomes(data) and data.is_matched_by(prediction):
         return _explained(first_guess(data), data, prediction)
     found = [_explained(noise, data, prediction) for noise in _families(data)]
+    found += [_explained(noise, data, prediction) for noise in _trending(data, prediction)] if trends else []
     found.sort(key=lambda explanation: explanation.nats)
     if len(data) >= _LEAST_ROWS_FOR_TAILS and (
         not data.groups or np.median(data.groups.sizes) >= _LEAST_GROUP_FOR_TAILS
@@ -105,10 +111,22 @@ def light_tailed(noise: Noise) -> Noise:
     return replace(noise, tail=Normal()) if isinstance(noise, Continuous) else noise
 
 
+def credible(noise: Noise, data: Dataset, prediction: np.ndarray) -> Noise:
+    """`noise`, which was inferred from another formula, without what would only excuse this one."""
+    if not is_scattered(noise, data, prediction):
+        noise = light_tailed(noise)
+    return Continuous(usual_parts(data), inferred=True) if _traces_spread(noise, data, prediction) else noise
+
+
+def _traces_spread(noise: Noise, data: Dataset, prediction: np.ndarray) -> bool:
+    """Under noise that grows with it, a formula can gain by following the size of y while saying nothing of y."""
+    return isinstance(noise, Continuous) and noise.wrong_signs(data, prediction) > _MOST_WRONG_SIGNS
+
+
 def same_family(first: Noise, second: Noise) -> bool:
     def family(noise: Noise) -> tuple[object, ...]:
         shape = (noise.parts, type(noise.tail), noise.logarithmic) if isinstance(noise, Continuous) else ()
-        return type(noise), noise.extra_params, shape
+        return type(noise), noise.extra_params, noise.columns, shape
 
     return family(first) == family(second)
 
@@ -143,7 +161,8 @@ def is_scattered(noise: Noise, data: Dataset, prediction: np.ndarray) -> bool:
 
 def _explained(noise: Noise, data: Dataset, prediction: np.ndarray) -> Explanation:
     noise = noise.refitted(data, prediction, _ROUGH)
-    return Explanation(noise, price(noise, data) + noise.misfit(data, prediction))
+    nats = math.inf if _traces_spread(noise, data, prediction) else price(noise, data) + noise.misfit(data, prediction)
+    return Explanation(noise, nats)
 
 
 def _are_outcomes(data: Dataset) -> bool:
@@ -155,6 +174,16 @@ def _may_be_counts(data: Dataset) -> bool:
     return bool(
         data.sigma is None and not data.has_more_noise and y.min() >= 0 and y.max() < 1e9 and np.all(y == np.round(y))
     )
+
+
+def _trending(data: Dataset, prediction: np.ndarray) -> Iterator[Noise]:
+    """Errors that neighbours share are misfit, whose size says nothing of the noise."""
+    if data.sigma is not None or data.groups or data.has_more_noise or _are_outcomes(data):
+        return
+    if (trend := Trend.shown_by(data, errors := data.y - prediction)) is None:
+        return
+    if agreement(errors / trend.factors(data.names, data.columns), data.neighbours) < chance_agreement(len(data)):
+        yield Continuous((CONSTANT,), inferred=True, trend=trend)
 
 
 def _families(data: Dataset) -> Iterator[Noise]:

@@ -8,6 +8,7 @@ from .base import Gaussian, Noise
 from .continuous import Continuous
 from .discrete import Counts, Successes
 from .tails import Normal, Resistant, Student, Tail, Wild
+from .trend import Trend
 from .user import Unnamed
 
 _KINDS: dict[str, type] = {
@@ -20,14 +21,15 @@ _KINDS: dict[str, type] = {
     "student": Student,
     "wild": Wild,
     "resistant": Resistant,
+    "trend": Trend,
 }
 
 
-def of_noise(noise: Noise | Tail) -> Record:
+def of_noise(noise: Noise | Tail | Trend) -> Record:
     values = {field.name: getattr(noise, field.name) for field in fields(noise)}
     kind = next(name for name, kind in _KINDS.items() if kind is type(noise))
     return {"kind": kind} | {
-        name: of_noise(value) if isinstance(value, Tail) else value for name, value in values.items()
+        name: of_noise(value) if isinstance(value, Tail | Trend) else value for name, value in values.items()
     }
 
 

@@ -186,7 +186,7 @@ class Selector:
     def _judged(
         self, fits: dict[Candidate, Candidate], noise: Noise, data: Dataset, exact: bool
     ) -> Iterator[_Finalist]:
-        work, sample = 0, data.sample(4 * inference.INFERENCE_ROWS)
+        problem, work, sample = self.archive.problem, 0, data.sample(4 * inference.INFERENCE_ROWS)
         for origin, fit in sorted(fits.items(), key=lambda pair: pair[1].estimate):
             work += fit.nodes * max(len(data), _OVERHEAD_ROWS)
             found = Explained(fit.expr, noise)
@@ -194,8 +194,8 @@ class Selector:
                 rounds = 2 if exact and (work < _EXACT_WORK or origin.is_guess) else 0
                 found = refitted(fit.expr, data if rounds else sample, noise, rounds, 1e-3)
                 seen, prediction = seen_by(found.expr, sample)
-                if self.archive.problem.infers_noise and not inference.is_scattered(found.noise, seen, prediction):
-                    found = refitted(fit.expr, data if rounds else sample, inference.light_tailed(noise), rounds, 1e-3)
+                if problem.infers_noise and (own := inference.credible(found.noise, seen, prediction)) != found.noise:
+                    found = refitted(fit.expr, data if rounds else sample, own, rounds, 1e-3)
             if finalist := self._finalist(origin, fit.status, found, data):
                 yield finalist
 
