@@ -14,6 +14,12 @@ def root_mean_square(values: np.ndarray) -> float:
     return size * math.sqrt(np.mean((values / size) ** 2)) if 0 < size < math.inf else size
 
 
+def weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
+    """Summed, about the level that fits best. The weights multiply the errors."""
+    level = np.average(values, weights=(weights / weights.max()) ** 2)
+    return float(np.sum(((values - level) * weights) ** 2))
+
+
 def _is_whole(values: np.ndarray) -> bool:
     return bool(np.all(np.abs(values - np.round(values)) < 1e-4))
 

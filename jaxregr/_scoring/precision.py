@@ -14,7 +14,7 @@ from .._core.data import Dataset
 from .._core.derivatives import jacobian
 from .._core.expression import Expr, call, evaluate, map_leaves, parameter, parameters, sites
 from .._core.operators import ADD, COS, EXP, LOG, MUL, NEG, PARAMETER, POW, SIN, SUB, VARIABLE, Operator
-from .._core.rounding import root_mean_square
+from .._core.rounding import root_mean_square, weighted_squares
 from .._fitting.host import host_triangle
 from .._noise.base import Noise
 
@@ -37,7 +37,7 @@ def number_prices(expr: Expr, data: Dataset, noise: Noise) -> NumberPrices:
     """`(x + 4)**3` and `3*cos(x) + 12` are short only in the units that x and y happen to have. In any others each
     needs two more parameters, and `units` is their price."""
     sample, rescaled = data.sample(_ROWS), _rescaled(expr, not _is_probability(data))
-    information = noise.information(sample, evaluate(expr, sample.columns), 0)
+    information = noise.information(sample, prediction := evaluate(expr, sample.columns), 0)
     sigma = np.fmax(information.scale / information.rows.whiten(np.ones(len(sample))), sample.rounding)
     roles, sizes = _roles_and_sizes(rescaled, sample.columns)
     slopes = jacobian(rescaled, sample.columns) * sizes[:, None] / sigma * math.sqrt(len(data) / len(sample))
@@ -58,7 +58,16 @@ def number_prices(expr: Expr, data: Dataset, noise: Noise) -> NumberPrices:
         needed += [unit] * bool(np.linalg.norm(left) > 1e-8 * np.linalg.norm(columns[roles == _UNIT]))
     fitted = nats(own)
     missing = max(nats(needed) - fitted, 0) + _COINCIDENCE_NATS if needed != own else 0.0
-    return NumberPrices(fitted, min(missing, MOST_FOR_UNITS))
+    spread = math.sqrt(weighted_squares(prediction, 1 / sigma) * len(data) / len(sample))
+    return NumberPrices(fitted + _faintness(columns[own], spread), min(missing, MOST_FOR_UNITS))
+
+
+def _faintness(effects: np.ndarray, spread: float) -> float:
+    """The price of the decades by which parameters' effects lie below the formula's spread. Without it, a correction
+    of any size would cost the same, and each of a few precise rows could have its own."""
+    below = np.nan_to_num(np.log(spread / np.linalg.norm(effects, axis=1)), posinf=0, neginf=0)
+    # By a Cauchy distribution, whose tail is longer than that of the laws in benchmarks/.
+    return float(np.log1p(np.maximum(below, 0) ** 2).sum())
 
 
 def _roles_and_sizes(expr: Expr, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.rounding import weighted_squares
+
 _MOST_DEGREE, _SHARE_OF_ROWS = 22, 0.42  # that all the polynomials' coefficients may come to
 _FOR_AN_OFFSET = 4.0  # the factor on the squared error that it must gain
 # Of an offset beyond y's range, in that range. Noise may leave it just inside.
@@ -54,16 +56,13 @@ class Separator:
         """The finest that explains y about as well as any does, as one polynomial of all the columns, or a `rival`."""
         whole, kinds = (tuple(range(len(self._powers))),), (False, True)
         found = [trial for is_product in kinds for trial in self._joined(is_product)]
-        negligible, most = (share**2 * self._spread() / len(self._y) ** 2 for share in (_NEGLIGIBLE, _MOST_LEFT))
+        spread = weighted_squares(self._y, self._weights)
+        negligible, most = (share**2 * spread / len(self._y) ** 2 for share in (_NEGLIGIBLE, _MOST_LEFT))
         found += self._with_zeros() if min(map(_error, found)) > negligible else []
         self.least = min(trial.error for trial in [*found, *(self._tried(whole, is_product) for is_product in kinds)])
         allowed = np.clip(_AS_GOOD * min(self.least, rival), negligible, most)
         finest = sorted(found, key=lambda trial: (-len(trial.blocks), trial.error))
         return next(filter(None, (self._fitted(trial) for trial in finest if trial.error <= allowed)), None)
-
-    def _spread(self) -> float:
-        level = np.average(self._y, weights=self._weights**2)
-        return float(np.sum(((self._y - level) * self._weights) ** 2))
 
     def _joined(self, is_product: bool) -> Iterator[_Trial]:
         yield (trial := self._tried(tuple((i,) for i in range(len(self._powers))), is_product))

@@ -15,7 +15,6 @@ from .._core.derivatives import linearised
 from .._core.expression import (
     Expr,
     call,
-    columns_used,
     constant,
     map_parameters,
     parameter,
@@ -45,7 +44,7 @@ def mergers(expr: Expr, columns: np.ndarray) -> list[Merger]:
     plain = dict(zip(order, rows, strict=True))
     slopes = {False: plain, True: {i: columns[i] * own for i, own in plain.items()}}
     found, hosts = list[Merger](), dict[int, bool | None]()
-    for column in sorted(columns_used(expr)):
+    for column in sorted(order):
         options = [(-1, True), (-1, False)]
         options += [(host, way) for host, taken in hosts.items() for way in (True, False) if taken in (None, way)]
         trials = filter(None, (_merger(column, host, way, slopes[way], values, columns) for host, way in options))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._core.expression import call, constant, custom_operators, evaluate
 from ..._core.operators import MUL
+from ..._core.rounding import weighted_squares
 from ..._io.documents import Record
 from ..._terms.dictionary import Step
 from ..._terms.subsets import MAX_ROWS
@@ -37,11 +38,8 @@ class Merging(BySmallerSearches):
         ):
             return
         self._lineage, weights = leader.lineage, archive.problem.sample_weights
-        spread = np.sum(((data.y - np.average(data.y, weights=(weights / weights.max()) ** 2)) * weights) ** 2)
-        if (
-            not np.sum(((data.y - evaluate(leader.expr, data.columns)) * weights) ** 2)
-            < self._settings.most_unexplained * spread
-        ):
+        left = np.sum(((data.y - evaluate(leader.expr, data.columns)) * weights) ** 2)
+        if not left < self._settings.most_unexplained * weighted_squares(data.y, weights):
             return
         found = mergers(leader.expr, data.columns[:, :MAX_ROWS])
         archive.problem.meter.work += self.problem.settings.costs.merging * len(data.columns) ** 2
