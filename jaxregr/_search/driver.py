@@ -24,7 +24,7 @@ from .proposers.base import Proposer
 from .proposers.corrections import Corrections
 from .proposers.growth import Growth
 from .proposers.merging import Merging
-from .proposers.pure_numbers import PureNumbers
+from .proposers.pairing import Pairing
 from .proposers.simplest import admit_simplest
 from .proposers.smaller import BySmallerSearches
 from .proposers.splitting import Splitting
@@ -44,7 +44,7 @@ _PROPOSERS: dict[str, Callable[[View], Proposer]] = {
     "growth": Growth,
     "corrections": Corrections,
     "terms": TermSearch,
-    "pure numbers": PureNumbers,
+    "pairing": Pairing,
     "logistic sweep": partial(Sweep, logistic=True),
 }
 
@@ -68,7 +68,9 @@ class Driver:
         self._shares = {"tidying": settings.tidying.share}
         for i, view in enumerate(views):
             shares = settings.shares(len(view.slot.arguments) or self._width)
-            shares |= {"pure numbers": settings.pure_numbers.share} if isinstance(view, Dimensionless) else {}
+            is_narrow = view.is_whole and settings.any_formula and self._width <= settings.pairing.most_variables
+            if isinstance(view, Dimensionless) or (is_narrow and len(views) == 1):
+                shares["pairing"] = settings.pairing.share
             for kind, share in shares.items():
                 name = f"{kind} {i}" if i else kind
                 self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)

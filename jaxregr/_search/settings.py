@@ -25,6 +25,7 @@ class Costs:
     screening: float = 1.5  # of columns, for each entry and each column that is added
     steering: float = 300  # for each node and iteration of a fit within the limits on its shape
     merging: float = 1500  # for each pair of columns
+    pair: float = 0.4  # of terms
     grouped_fit: float = 1.5e5  # beside that of its rows
 
 
@@ -88,11 +89,11 @@ class TextbookSettings:
 
 
 @dataclass(frozen=True)
-class PureNumberSettings:
-    share: float = 1.0
-    dictionary_sizes: tuple[int, ...] = (3000, 40_000)
-    kept: int = 8  # of each kind: a function or its reciprocal, with a factor or none
-    depth: int = 8
+class PairingSettings:
+    share: float = 3.0
+    most_variables: int = 4  # unless they are pure numbers
+    levels: tuple[tuple[int, float], ...] = ((3000, 2e5), (50_000, 6e6))  # terms, and how far their pairs reach
+    kept: int = 20
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,7 @@ class Settings:
     corrections: CorrectionSettings = CorrectionSettings()
     terms: TermSettings = TermSettings()
     textbook: TextbookSettings = TextbookSettings()
-    pure_numbers: PureNumberSettings = PureNumberSettings()
+    pairing: PairingSettings = PairingSettings()
     splitting: SplittingSettings = SplittingSettings()
     tidying: TidyingSettings = TidyingSettings()
     evidence: EvidenceSettings = EvidenceSettings()

@@ -17,15 +17,13 @@ from .._core.expression import (
     product_of_powers,
     substitute,
 )
-from .._core.operators import ADD, COS, DIV, EXP, LOG, MUL, NEG, POW, SIN, SQRT, SUB, Operator
+from .._core.operators import MUL
 from .._core.parser import parse
 from .._core.vocabulary import Vocabulary
-from .._generation.equivalence import hash_rows
 
 # What each exponent costs to write, in nats.
 _EXPONENTS = {0: 0, 1: 2, -1: 2, 2: 3.4, -2: 3.4, 0.5: 4.4, -0.5: 4.6, 3: 5, -3: 5, 4: 6, -4: 6.5}
 _EXPONENTS |= {1.5: 7, -1.5: 7, 5: 7, -5: 8, 6: 8, 7: 9, 8: 10, 9: 11}
-_NODE_NATS = 1.3
 
 
 class Step(NamedTuple):
@@ -115,61 +113,6 @@ def monomials(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Monomi
         defined = np.flatnonzero(np.isfinite(values.sum(axis=1)) & (sizes > 1e-150) & (sizes < 1e150))
     terms = Terms(values, nats, lambda i: product_of_powers(leaves, [constant(power) for power in powers[choices[i]]]))
     return Monomials(terms.take(defined), sizes[defined])
-
-
-def compositions(leaves: Sequence[Expr], columns: np.ndarray, count: int) -> Terms:
-    """Trees of + − × ÷ and the usual functions over the variables and 1, by size, each evaluated once from its
-    subterms. One is kept for each set of values."""
-    unary = [(SIN, 1.5), (COS, 1.5), (EXP, 1.5), (LOG, 1.5), (SQRT, 1.2), (POW, 1), (NEG, 0.7)]
-    values = np.array([evaluate(leaf, columns) for leaf in [*leaves, constant(1)]])
-    recipes: list = [(None, leaf, None) for leaf in [*leaves, constant(1)]]
-    nats, levels = np.full(len(values), _NODE_NATS), [np.arange(len(values))]
-    seen = set(hash_rows(values[:, :6]).tolist())
-    while len(values) < count and len(levels) < 12:
-        steps = [(op, cost, levels[-1], levels[-1]) for op, cost in unary]
-        for left, right in zip(levels[:-1], levels[-2::-1], strict=False):
-            i, j = (grid.ravel()[: 4 * count] for grid in np.meshgrid(left, right, indexing="ij"))
-            steps += [(op, 1, i, j) for op in (ADD, SUB, MUL, DIV)]
-
-        def apply(op: Operator, i: np.ndarray, j: np.ndarray, known: np.ndarray) -> np.ndarray:
-            with np.errstate(all="ignore"):
-                return known[i] ** 2 if op is POW else op.on_host(*(known[i], known[j])[: op.arity])
-
-        # A few rows tell which are new, and only those are evaluated on all.
-        probes = np.concatenate([apply(op, i, j, values[:, :6]) for op, _, i, j in steps])
-        costs = np.concatenate(
-            [
-                nats[i] + (nats[j] if op.arity == 2 and op is not POW else 0) + cost * _NODE_NATS
-                for op, cost, i, j in steps
-            ]
-        )
-        useful = np.isfinite(probes).all(axis=1) & ~np.isclose(probes, probes[:, :1], rtol=1e-9, atol=1e-300).all(
-            axis=1
-        )
-        fresh, hashes, order = np.zeros(len(costs), bool), hash_rows(probes), np.argsort(costs, kind="stable")
-        order = order[useful[order]]
-        room = count - len(values)
-        for index, code in zip(order.tolist(), hashes[order].tolist(), strict=True):
-            if code not in seen and room > 0:
-                seen.add(code)
-                fresh[index], room = True, room - 1
-        masks = np.split(fresh, np.cumsum([len(step[2]) for step in steps])[:-1])
-        new = np.concatenate(
-            [apply(op, i[mask], j[mask], values) for (op, _, i, j), mask in zip(steps, masks, strict=True)]
-        )
-        for (op, _, i, j), mask in zip(steps, masks, strict=True):
-            recipes += zip(itertools.repeat(op), i[mask].tolist(), j[mask].tolist())
-        levels.append(len(values) + np.flatnonzero(np.isfinite(new).all(axis=1)))
-        values, nats = np.concatenate([values, new]), np.concatenate([nats, costs[fresh]])
-
-    def write(i: int) -> Expr:
-        op, left, right = recipes[i]
-        if op is None or op is POW:
-            return left if op is None else call(POW, write(left), constant(2))
-        return call(op, *map(write, (left, right)[: op.arity]))
-
-    with np.errstate(over="ignore"):
-        return Terms(values.astype(np.float32), nats, write).finite()
 
 
 def listed(formulas: Sequence[tuple[Expr, float]], columns: np.ndarray) -> Terms:

@@ -14,12 +14,12 @@ from .._core.expression import Expr, call, constant, evaluate, parameter, produc
 from .._core.operators import CONSTANT, DIV, EXP, MUL, NEG
 from .._core.parser import parse
 from .._core.vocabulary import Vocabulary
+from .compositions import BY_NODES, compositions
 from .dictionary import (
     Monomials,
     Step,
     Terms,
     companions,
-    compositions,
     join,
     monomials,
     products,
@@ -71,7 +71,7 @@ class Forms:
 
     @cached_property
     def _compositions(self) -> Terms:
-        return compositions(self.leaves, self.columns, self.size // 2).within(self.vocabulary)
+        return compositions(BY_NODES, self.leaves, self.columns, self.size // 2).within(self.vocabulary)
 
     @cached_property
     def _companions(self) -> Terms:
