@@ -23,6 +23,7 @@ from .problem import Problem
 from .proposers.base import Proposer
 from .proposers.corrections import Corrections
 from .proposers.growth import Growth
+from .proposers.hollowing import Hollowing
 from .proposers.merging import Merging
 from .proposers.pairing import Pairing
 from .proposers.simplest import admit_simplest
@@ -47,6 +48,7 @@ _PROPOSERS: dict[str, Callable[[View], Proposer]] = {
     "pairing": Pairing,
     "logistic sweep": partial(Sweep, logistic=True),
 }
+_BESIDE_MERGING = {"splitting": Splitting, "hollowing": Hollowing}
 
 
 class Driver:
@@ -68,8 +70,9 @@ class Driver:
         self._shares = {"tidying": settings.tidying.share}
         for i, view in enumerate(views):
             shares = settings.shares(len(view.slot.arguments) or self._width)
-            is_narrow = view.is_whole and settings.any_formula and self._width <= settings.pairing.most_variables
-            if isinstance(view, Dimensionless) or (is_narrow and len(views) == 1):
+            if isinstance(view, Dimensionless):
+                shares["pairing"] = settings.pairing.share_with_units
+            elif shares and view.is_whole and len(views) == 1 and 1 < self._width <= settings.pairing.most_variables:
                 shares["pairing"] = settings.pairing.share
             for kind, share in shares.items():
                 name = f"{kind} {i}" if i else kind
@@ -78,9 +81,11 @@ class Driver:
             key, search = (self.problem.columns, self.problem.missed_rows), partial(Driver, hosts=Hosts())
             if key not in self._smaller:
                 merging = Merging(views[0], search)
-                self._smaller = {key: {"merging": merging, "splitting": Splitting(views[0], search, merging)}}
+                others = {name: kind(views[0], search, merging) for name, kind in _BESIDE_MERGING.items()}
+                self._smaller = {key: {"merging": merging, **others}}
             self.proposers |= self._smaller[key]
             self._shares |= dict.fromkeys(self._smaller[key], settings.splitting.share)
+            self._shares["merging"] = settings.splitting.merging_share
         self.spent = {name: self.spent.get(name, 0.0) for name in self._shares}
 
     def begin_again(self, problem: Problem) -> None:

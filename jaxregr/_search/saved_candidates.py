@@ -15,10 +15,11 @@ class ForeignError(Exception):
     """What was saved belongs to another search."""
 
 
-def of_candidate(candidate: Candidate) -> Record:
-    def of_expr(expr: Expr) -> list[Any]:
-        return [expr.op.name, list(map(of_expr, expr.args)), expr.value, expr.name, bool(expr.op.custom)]
+def of_expr(expr: Expr) -> list[Any]:
+    return [expr.op.name, list(map(of_expr, expr.args)), expr.value, expr.name, bool(expr.op.custom)]
 
+
+def of_candidate(candidate: Candidate) -> Record:
     def of_tree(tree: Tree) -> list[Any]:
         return [tree.name, list(map(of_tree, tree.children)), tree.primitive is not None]
 

@@ -90,7 +90,8 @@ class TextbookSettings:
 
 @dataclass(frozen=True)
 class PairingSettings:
-    share: float = 3.0
+    share: float = 1.0
+    share_with_units: float = 4.0
     most_variables: int = 4  # unless they are pure numbers
     levels: tuple[tuple[int, float], ...] = ((3000, 2e5), (50_000, 6e6))  # terms, and how far their pairs reach
     kept: int = 20
@@ -101,6 +102,7 @@ class SplittingSettings:
     """Of the proposers that make smaller problems."""
 
     share: float = 4.0
+    merging_share: float = 10.0  # its smaller problem holds the whole law
     least_work: int = 1500  # units, within which most laws are found whole
     least_work_within: int = 300  # the same, for a smaller problem
     most_variables: int = 8  # to separate
@@ -112,6 +114,9 @@ class SplittingSettings:
     fewest_levels: int = 10  # of each column
     step: int = 200  # units, for one of the smaller searches
     leaders: int = 3  # of each, that are put together
+    node_prices: tuple[float, ...] = (0.4, 2.0, 1.0)  # in the logarithm of the loss; the last is the usual one
+    work_for_a_hole: int = 2500  # units
+    progress: float = 100.0  # the fall in the leader's loss after which what an earlier one showed is looked at again
     depth: int = 8
 
 

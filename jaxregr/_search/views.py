@@ -1,21 +1,19 @@
 """The part of a model that a proposer rewrites, and the variables that it writes it in."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.derivatives import linearised
-from .._core.expression import Expr, call, constant, evaluate, map_parameters, parameter
+from .._core.expression import Expr, call, constant, evaluate
 from .._core.names import Variables
 from .._core.operators import MUL, SUB
 from .._core.template import Slot
 from .._scoring.reduction import Reduction
+from .._terms.holes import asked_of
 from .archive import Archive, Candidate
 from .problem import Problem
-
-_NEWTON_STEPS = 12
 
 
 class View:
@@ -74,21 +72,10 @@ class View:
         if self.is_whole:
             return y, weights
         leader = archive.leader.expr
-        frame = self.filled(map_parameters(leader, lambda _, leaf: constant(leaf.value)), parameter())
         values = (
             evaluate(self.filling(leader), self.data.columns[:, :rows]) if self.holds(archive.leader) else 1 + 0 * y
         )
-        values, reach = np.where(np.isfinite(values) & (values != 0), values, 1), np.ones(len(y))
-        slopes, found = linearised(frame, columns, values[None])
-        for _ in range(_NEWTON_STEPS):
-            trial = values + reach * (y - found) / slopes
-            new_slopes, new = linearised(frame, columns, trial[None])
-            better = (np.abs(y - new) < np.abs(y - found)) & (new_slopes != 0)
-            values, slopes, found = np.where(better, (trial, new_slopes, new), (values, slopes, found))
-            reach = np.where(better, np.minimum(2 * reach, 1), reach / 4)
-        target = values + (y - found) / slopes
-        usable = np.isfinite(target)
-        return np.where(usable, target, values), np.where(usable, weights * np.abs(slopes), 0)
+        return asked_of(partial(self.filled, leader), values, columns, y, weights)
 
 
 class Dimensionless(View):

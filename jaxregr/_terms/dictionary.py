@@ -140,6 +140,7 @@ def companions(leaves: Sequence[Expr], columns: np.ndarray) -> Terms:
         ("cos(a + b)", 8),
         ("sin(a + b)", 8),
         ("(a - b)**2", 7),
+        ("(a + b)**2", 7),
         ("1/(a + b)", 8),
         ("1/(a - b)", 8.5),
     ]

@@ -30,6 +30,7 @@ from .subsets import Regression, Subset
 from .transforms import IDENTITY, Transform
 
 _SHORTLIST = 8
+_GAPS = np.geomspace(1e-9, 3, 20)  # between y's range and a number beyond it, as shares of that range
 
 # Factors as functions of u = c × a product of powers: the cost, the share of the products to try, and the values of
 # c. These are simple constants, and then multiples of one over the product's typical size, which the fitter frees.
@@ -123,13 +124,18 @@ class Forms:
 
         yield from self._steps(regression, max_terms, write)
 
-    def ratios(self, max_terms: int) -> Iterator[Step]:
+    def ratios(self, max_terms: int, transform: Transform = IDENTITY) -> Iterator[Step]:
         """y = P/(1 + c·Q), as y = P − c·y·Q. Q is one term: with more, 1 + Q can vanish, and so fit anything."""
-        plain = join(self._monomials.first(self.size // 4).terms, self._mixed.first(self.size // 8).terms)
-        scaled = (self.y / (np.abs(self.y).max() or 1)).astype(np.float32)
+        if (target := transform.target(self.y, self.weights)) is None:
+            return
+        y, weights = target
+        plain = join(
+            self._monomials.first(self.size // 4).terms, self._mixed.first(self.size // 8).terms, self._companions
+        )
+        scaled = (y / (np.abs(y).max() or 1)).astype(np.float32)
         divisors = plain.cheapest(256)
         both = join(divisors._replace(values=divisors.values * scaled), plain)
-        regression = Regression(both, np.ones((1, len(self.y))), self.y, self.weights, n_seeds=divisors.size)
+        regression = Regression(both, np.ones((1, len(y))), y, weights, n_seeds=divisors.size)
 
         def write(subset: Subset) -> Iterator[Expr]:
             level, *slopes = regression.coefficients(subset)
@@ -137,12 +143,32 @@ class Forms:
             below = [constant(1)]
             for index, slope in zip(subset, slopes, strict=True):
                 term, divides = regression.term(index), regression.origin(index) < divisors.size
-                size = regression.scale(index, evaluate(term, self.columns) * (-self.y if divides else 1))
+                size = regression.scale(index, evaluate(term, self.columns) * (-y if divides else 1))
                 (below if divides else above).append(call(MUL, parameter(float(slope * size)), term))
             for numerator in ([above] if above else []) + [[*above, parameter(float(level))]]:
-                yield call(DIV, sum_of(numerator), sum_of(below))
+                yield transform.undone(call(DIV, sum_of(numerator), sum_of(below)))
 
         yield from self._steps(regression, max_terms, write)
+
+    @np.errstate(all="ignore")
+    def products_beside_a_number(self, transform: Transform) -> Iterator[Step]:
+        """c · Π xᵢ^aᵢ + d, where d is the number beyond y's range that makes ln|y − d| most nearly linear."""
+        logs = np.log(np.abs([evaluate(leaf, self.columns) for leaf in self.leaves]))
+        bases = np.flatnonzero(np.isfinite(logs).all(axis=1))
+        if len(bases) < 2 or (target := transform.target(self.y, self.weights)) is None:
+            return
+        (y, weights), design, trials = target, np.vstack([logs[bases], np.ones(len(self.y))]), []
+        for offset in np.concatenate([y.min() - np.ptp(y) * _GAPS, y.max() + np.ptp(y) * _GAPS]):
+            sizes = np.abs(y - offset)
+            if np.isfinite(rows := np.vstack([design, np.log(sizes)]) * sizes * weights).all():
+                found = np.linalg.lstsq(rows[:-1].T, rows[-1])[0]
+                trials.append((np.linalg.norm((np.exp(found @ design) - sizes) * weights), offset, found))
+        if trials:
+            _, offset, (*exponents, log_size) = min(trials, key=lambda trial: trial[0])
+            powers = [(self.leaves[i], exponent) for i, exponent in zip(bases, exponents, strict=True)]
+            size = float(np.sign(y[0] - offset) * np.exp(log_size))
+            laws = self._power_laws(powers, [], size)
+            yield Step([transform.undone(sum_of([law, parameter(float(offset))])) for law in laws], 1000 * len(trials))
 
     def _allows(self, factor: tuple) -> bool:
         return self.vocabulary.may_allow(parse(factor[0], ["u"]))
@@ -173,7 +199,7 @@ class Forms:
             factors = self._factors() if max_terms else self._monomials.first(1).terms
             factors.values[...] = np.log(np.abs(factors.values))
         factors.values[:, ~usable] = 0
-        exponents = self.summands(rich=False) if not max_terms else join(self._monomials.terms, self._compositions)
+        exponents = self.summands(rich=bool(max_terms))
         if "exp" in self.vocabulary.excess(call(EXP, self.leaves[0])):
             exponents = exponents.cheapest(0)
         n_factors, terms = factors.size, join(factors, exponents._replace(nats=exponents.nats + 2))
@@ -196,7 +222,9 @@ class Forms:
         yield Step(list(write(())), 0)
         yield from self._steps(regression, max_terms, write)
 
-    def _power_laws(self, powers: list[tuple[Expr, float]], others: list[Expr]) -> Iterator[Expr]:
+    def _power_laws(
+        self, powers: list[tuple[Expr, float]], others: list[Expr], size: float = math.nan
+    ) -> Iterator[Expr]:
         """With all exponents rounded, then with inner constants free too, then with fewer and fewer rounded."""
         signs = [np.sign(evaluate(base, self.columns)) for base, _ in powers]
         bases = [call(NEG, base) if sign.max() <= 0 else base for (base, _), sign in zip(powers, signs, strict=True)]
@@ -218,7 +246,7 @@ class Forms:
             )
             if product not in made:
                 made.append(product)
-                yield call(MUL, parameter(), product)
+                yield call(MUL, parameter(size), product)
 
     def _steps(
         self, regression: Regression, max_terms: int, write: Callable[[Subset], Iterator[Expr]]

@@ -13,7 +13,7 @@ from .._core.expression import Expr, call, constant, evaluate, parameter, produc
 from .._core.operators import DIV, MUL
 from .._fitting.host import host_triangle
 from .dictionary import Step
-from .transforms import IDENTITY, LOGARITHM, RECIPROCAL, SQUARE
+from .transforms import IDENTITY, LOGARITHM, RECIPROCAL, SQUARE, Transform
 
 _MAX_DEGREE, _MAX_KEPT = 10, 12
 
@@ -33,17 +33,22 @@ class Polynomials:
                 formulas = [transform.undone(self._sum(exponents[kept], slopes)) for kept, slopes in found]
                 yield Step(formulas, _work(features))
 
-    def ratios(self) -> Iterator[Step]:
+    def ratios(self, transform: Transform = IDENTITY) -> Iterator[Step]:
         """y = P/(1 + Q), as y = P − y·Q. Each degree goes alone, since too high a one lets P and Q share a factor."""
-        unit = np.abs(self._y).max()
+        if (target := transform.target(self._y, self._weights)) is None:
+            return
+        y, weights = target
+        unit = np.abs(y).max()
         for degree in self._degrees(24)[1:7]:
             exponents, monomials = self._monomials(degree)
-            features, count, formulas = np.vstack([monomials, -self._y / unit * monomials[:-1]]), len(monomials), []
-            for kept, slopes in eliminations(features, self._y, self._weights):
+            features, count, formulas = np.vstack([monomials, -y / unit * monomials[:-1]]), len(monomials), []
+            for kept, slopes in eliminations(features, y, weights):
                 if (above := kept < count).any() and not above.all():
                     below = self._sum(exponents[kept[~above] - count], slopes[~above] / unit)
                     formulas.append(
-                        call(DIV, self._sum(exponents[kept[above]], slopes[above]), sum_of([below, constant(1)]))
+                        transform.undone(
+                            call(DIV, self._sum(exponents[kept[above]], slopes[above]), sum_of([below, constant(1)]))
+                        )
                     )
             yield Step(formulas, _work(features))
 

@@ -24,6 +24,7 @@ from .._core.expression import (
 from .._core.operators import ADD, EXP, MUL, POW
 
 _TOLERANCE = 0.02  # of a column's slopes: what the others may leave of them on most rows
+_FOR_SLOPES, _LEAST_TOLERANCE = 100, 1e-4  # a fit's slopes are so many times further off than its values
 _ROUNDING, _LARGEST_SIMPLE = 0.01, 6  # within which a number is taken as a simple fraction
 
 
@@ -36,8 +37,9 @@ class Merger(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def mergers(expr: Expr, columns: np.ndarray) -> list[Merger]:
-    """Those that `expr` shows. A column takes in others in one way only."""
+def mergers(expr: Expr, columns: np.ndarray, error: float) -> list[Merger]:
+    """Those that `expr` shows, whose `error` is a share of y's spread. A column takes in others in one way only."""
+    tolerance = np.clip(_FOR_SLOPES * error, _LEAST_TOLERANCE, _TOLERANCE)
     lifted = variables_as_parameters(map_parameters(expr, lambda _, leaf: constant(leaf.value)))
     order = [int(leaf.name) for leaf in parameters(lifted)]
     *rows, values = linearised(lifted, columns, columns[order])
@@ -47,7 +49,9 @@ def mergers(expr: Expr, columns: np.ndarray) -> list[Merger]:
     for column in sorted(order):
         options = [(-1, True), (-1, False)]
         options += [(host, way) for host, taken in hosts.items() for way in (True, False) if taken in (None, way)]
-        trials = filter(None, (_merger(column, host, way, slopes[way], values, columns) for host, way in options))
+        trials = filter(
+            None, (_merger(column, host, way, slopes[way], values, columns, tolerance) for host, way in options)
+        )
         # One more number always fits a little better.
         merger = min(trials, key=lambda pair: (pair[0] + 1e-9) * (10 if pair[1].into >= 0 else 1), default=(0, None))[1]
         found += [merger] if merger else []
@@ -56,7 +60,13 @@ def mergers(expr: Expr, columns: np.ndarray) -> list[Merger]:
 
 
 def _merger(
-    column: int, host: int, scales: bool, slopes: dict[int, np.ndarray], values: np.ndarray, columns: np.ndarray
+    column: int,
+    host: int,
+    scales: bool,
+    slopes: dict[int, np.ndarray],
+    values: np.ndarray,
+    columns: np.ndarray,
+    tolerance: float,
 ) -> tuple[float, Merger] | None:
     """With the share of the column's slopes that it leaves."""
     terms = np.array([values, *([slopes[host]] if host >= 0 else []), slopes[column]])
@@ -68,7 +78,7 @@ def _merger(
     found = np.linalg.lstsq((terms[:-1] / sizes[:-1]).T, terms[-1])[0] / sizes[:-1, 0]
     for numbers in (list(map(_simple, found, sizes[:-1, 0] / sizes[-1, 0], strict=True)), found.tolist()):
         left = np.quantile(np.abs(numbers @ terms[:-1] - terms[-1]), 0.75) / np.median(np.abs(terms[-1]))
-        if left < _TOLERANCE:
+        if left < tolerance:
             is_defined = not scales or columns[column].min() > 0 or all(number.is_integer() for number in numbers)
             return (left, Merger(column, scales, numbers[0], host, numbers[-1] * (host >= 0))) if is_defined else None
     return None

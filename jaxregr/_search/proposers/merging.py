@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._core.expression import call, constant, custom_operators, evaluate
 from ..._core.operators import MUL
-from ..._core.rounding import weighted_squares
 from ..._io.documents import Record
 from ..._terms.dictionary import Step
 from ..._terms.subsets import MAX_ROWS
@@ -21,6 +20,7 @@ from .smaller import BySmallerSearches, Piece, Search
 class Merging(BySmallerSearches):
     def __init__(self, view: View, search: Callable[[Problem], Search]) -> None:
         self._mergers, self._lineage = list[Merger](), -1  # of the last leader that was looked at
+        self._left = 0.0  # of y's variance, by the leader that showed them
         super().__init__(view, search)
 
     def _is_due(self, archive: Archive) -> bool:
@@ -29,7 +29,7 @@ class Merging(BySmallerSearches):
 
     @np.errstate(all="ignore")
     def _follow(self, archive: Archive) -> None:
-        """Begin again if a new leader shows more."""
+        """Begin again if a new leader shows more, or shows otherwise."""
         leader, data = archive.leader, self.problem.sample
         if (
             leader.lineage == self._lineage
@@ -37,21 +37,23 @@ class Merging(BySmallerSearches):
             or custom_operators(leader.expr)
         ):
             return
-        self._lineage, weights = leader.lineage, archive.problem.sample_weights
-        left = np.sum(((data.y - evaluate(leader.expr, data.columns)) * weights) ** 2)
-        if not left < self._settings.most_unexplained * weighted_squares(data.y, weights):
+        self._lineage, left = leader.lineage, self._unexplained(archive)
+        if not left < self._settings.most_unexplained:
             return
-        found = mergers(leader.expr, data.columns[:, :MAX_ROWS])
+        found = mergers(leader.expr, data.columns[:, :MAX_ROWS], left**0.5)
         archive.problem.meter.work += self.problem.settings.costs.merging * len(data.columns) ** 2
-        if _worth(found) > _worth(self._mergers):
-            self._mergers = found
-            self._begin(weights)
+        # A much closer fit may show that a column, which seemed only a factor, has a small part besides.
+        is_refuted = len(found) < len(self._mergers) and left * self._settings.progress < self._left
+        if is_refuted or _worth(found) > _worth(self._mergers):
+            self._mergers, self._left = found, left
+            self._begin(archive.problem.sample_weights)
 
     def state(self) -> Record:
-        return super().state() | {"mergers": self._mergers, "lineage": self._lineage}
+        return super().state() | {"mergers": self._mergers, "lineage": self._lineage, "left": self._left}
 
     def restore(self, state: Record) -> None:
         self._mergers, self._lineage = [Merger(*merger) for merger in state["mergers"]], state["lineage"]
+        self._left = state.get("left", 0.0)
         super().restore(state)
 
     def _all_steps(self, weights: np.ndarray) -> Iterator[Step]:

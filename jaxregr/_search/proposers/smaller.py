@@ -1,6 +1,7 @@
 """What proposers share that make smaller problems of a search's own, and give each a search."""
 
 import itertools
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,11 +11,12 @@ import numpy as np
 
 from ..._core.data import Dataset
 from ..._core.expression import Expr, evaluate, map_parameters, substitute, without_names
+from ..._core.rounding import weighted_squares
 from ..._io.documents import Record, unpacked
 from ..._noise.base import Gaussian
 from ..._scoring.criteria import SCORE
 from ..._terms.dictionary import Step
-from ..archive import Archive
+from ..archive import Archive, Candidate
 from ..constraints import Constraints
 from ..problem import Problem
 from ..race import Proposal, propose
@@ -70,6 +72,13 @@ class BySmallerSearches(Proposer):
     def _is_due(self, archive: Archive) -> bool:
         """Asked before each step."""
 
+    @np.errstate(all="ignore")
+    def _unexplained(self, archive: Archive) -> float:
+        """The share of y's variance that the leader leaves."""
+        data, weights = self.problem.sample, archive.problem.sample_weights
+        errors = (data.y - evaluate(archive.leader.expr, data.columns)) * weights
+        return float(np.sum(errors**2) / np.float64(weighted_squares(data.y, weights)))
+
     def propose(self, archive: Archive) -> Proposal | None:
         problem, settings = archive.problem, self._settings
         if problem.meter.work < settings.least_work * WORK_PER_UNIT or not self._applies:
@@ -109,9 +118,10 @@ class BySmallerSearches(Proposer):
             search = searches[turn := min(running, key=lambda i: searches[i].archive.problem.meter.work)]
             before, formulas = search.archive.problem.meter.work, []
             self._ended += [] if search.advance(self._settings.step) else [turn]
-            best = [own.archive.shortlist(self._settings.leaders) if own.archive.members else [] for own in searches]
-            for i, rival in ((i, rival) for i, some in enumerate(best) for rival in some if all(best)):
-                chosen = [rival if j == i else some[0] for j, some in enumerate(best)]
+            best = [self._offers(own.archive) for own in searches]
+            rivals = [(i, rival) for i, some in enumerate(best) for rival in some if all(best)]
+            for (i, rival), end in itertools.product(rivals, (0, -1)):
+                chosen = [rival if j == i else some[end] for j, some in enumerate(best)]
                 if (key := tuple(c.lineage for c in chosen)) not in self._offered:
                     self._offered.add(key)
                     parts = [
@@ -119,6 +129,14 @@ class BySmallerSearches(Proposer):
                     ]
                     formulas.append(without_names(join(parts)))
             yield Step(formulas, search.archive.problem.meter.work - before)
+
+    def _offers(self, archive: Archive) -> list[Candidate]:
+        """The leaders, and then the knees of the front. A piece's target has errors, which its leaders follow."""
+        if not archive.members:
+            return []
+        prices = self._settings.node_prices
+        knees = [min(archive.members, key=lambda c: math.log(c.loss) + price * c.nodes) for price in prices]
+        return archive.shortlist(self._settings.leaders) + knees
 
     def _problem_of(self, piece: Piece) -> Problem:
         problem, limits = self.problem, self.problem.constraints

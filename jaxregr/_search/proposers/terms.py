@@ -20,6 +20,14 @@ from ..views import View
 from .base import Proposer
 
 Stage = Iterator[Step]  # one kind of law on one dictionary, which does nothing until it is iterated
+_AROUND_PRODUCTS = (
+    transforms.IDENTITY,
+    transforms.SQUARE,
+    transforms.RECIPROCAL,
+    transforms.INVERSE_SQUARE,
+    transforms.EXPONENTIAL,
+)
+_AROUND_RATIOS = transforms.SQUARE, transforms.SINE, transforms.COSINE
 
 
 class TermSearch(Proposer):
@@ -114,3 +122,6 @@ class TermSearch(Proposer):
                     transforms.COSINE,
                 ):
                     yield forms.sums(transform, rich=True, max_terms=4)
+                yield from map(forms.products_beside_a_number, _AROUND_PRODUCTS)
+                yield polynomials.ratios(transforms.SQUARE)
+                yield from (forms.ratios(4, around) for around in _AROUND_RATIOS)

@@ -5,15 +5,19 @@ from contextlib import suppress
 
 import numpy as np
 
+from ..._core.brackets import with_a_bracket_rescaled
 from ..._core.exact import simple_forms
 from ..._core.expression import Expr, call, constant, is_number, map_parameters, nodes, parameter, parameters, sites
 from ..._core.factoring import cleared, merged, refactored, tied
 from ..._core.operators import ADD, CONSTANT, LOG, MUL, PARAMETER, POW, SUB, VARIABLE
+from ..._core.printer import node_count
 from ..._core.simplify import simplify
+from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive, front_of
 from ..problem import Problem
 from ..race import Proposal, propose
 from .base import FromParents
+from .limits import at_their_limits
 
 _SMALL_EXPONENT = 0.15  # a power with less may stand for a logarithm
 
@@ -99,6 +103,11 @@ def variants(expr: Expr, may_cut: bool) -> Iterator[tuple[Expr, int]]:
 def simpler_models(expr: Expr, problem: Problem) -> Iterator[tuple[Expr, int]]:
     """The variants of each slot's filling."""
     for slot in problem.template.slots:
+        if problem.settings.any_formula:
+            forms = at_their_limits(slot.filling(expr), slot.values(problem.working.data.columns[:, :MAX_ROWS]))
+            if node_count(slot.filling(expr)) <= problem.settings.tidying.nodes_together:
+                forms += with_a_bracket_rescaled(slot.filling(expr))
+            yield from ((slot.filled(expr, form), 0) for form in forms)
         for form, rounded in variants(slot.filling(expr), problem.settings.any_formula):
             yield slot.filled(expr, form), rounded
 

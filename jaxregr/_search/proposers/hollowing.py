@@ -1,0 +1,64 @@
+"""Proposes the leader with a long part of few variables sought afresh.
+
+A close fit often has most of the law right, beside a heap of corrections that stands for the rest.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..._core.expression import Expr, custom_operators, evaluate
+from ..._io.documents import Record
+from ..._terms.dictionary import Step
+from ..._terms.holes import asked_of, holes
+from ..archive import Archive
+from ..problem import Problem
+from ..saved_candidates import Reader, of_expr
+from ..settings import WORK_PER_UNIT
+from ..views import View
+from .smaller import BySmallerSearches, Piece, Search
+
+
+class Hollowing(BySmallerSearches):
+    def __init__(self, view: View, search: Callable[[Problem], Search], merging: BySmallerSearches) -> None:
+        super().__init__(view, search)
+        self._merging, self._lineage = merging, -1  # of the last leader that had nothing new
+        self._parent: Expr | None = None
+        self._hole = 0  # its number in the parent
+        self._tried: dict[str, float] = {}  # for each set of columns, the share of y that was then unexplained
+
+    def _is_due(self, archive: Archive) -> bool:
+        if self._merging.is_busy:
+            return False
+        spent = sum(search.archive.problem.meter.work for search in self._searches.values())
+        return (self.is_busy and spent < self._settings.work_for_a_hole * WORK_PER_UNIT) or self._begins(archive)
+
+    def _begins(self, archive: Archive) -> bool:
+        leader, settings = archive.leader, self._settings
+        if leader.lineage == self._lineage or custom_operators(leader.expr):
+            return False
+        if (left := self._unexplained(archive)) < settings.most_unexplained:
+            for number, hole in enumerate(holes(leader.expr)):
+                if left * settings.progress < self._tried.get(key := str(hole.columns), np.inf):
+                    self._parent, self._hole, self._tried[key] = leader.expr, number, left
+                    self._begin(archive.problem.sample_weights)
+                    return True
+        self._lineage = leader.lineage
+        return False
+
+    def _all_steps(self, weights: np.ndarray) -> Iterator[Step]:
+        assert self._parent
+        data, hole = self.problem.sample, holes(self._parent)[self._hole]
+        target, weights = asked_of(hole.filled, evaluate(hole.part, data.columns), data.columns, data.y, weights)
+        if np.count_nonzero(weights) > len(data) / 4:
+            piece = Piece([self.problem.variables[i] for i in hole.columns], np.arange(len(data)), target, weights)
+            yield from self._solved([piece], lambda parts: hole.filled(parts[0]))
+
+    def state(self) -> Record:
+        own = {"parent": self._parent and of_expr(self._parent), "hole": self._hole, "tried": self._tried}
+        return super().state() | own | {"lineage": self._lineage}
+
+    def restore(self, state: Record) -> None:
+        self._parent = state["parent"] and Reader(self.problem).expr(*state["parent"])
+        self._hole, self._tried, self._lineage = state["hole"], state["tried"], state["lineage"]
+        super().restore(state)
