@@ -1,6 +1,7 @@
 """What the default search chooses on data that mislead plain least squares."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -199,3 +200,27 @@ def test_a_gross_error_on_the_outermost_row_makes_no_cliff_just_beyond_it(seed, 
     y[end] += rng.uniform(2, 5)
     best = jr.search(x, y, budget=1500).best
     assert np.abs(best.predict([x[0] - 0.3, x[-1] + 0.3])).max() < 2 * y.max()
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_few_precise_rows_get_no_corrections_of_their_own(swapped):
+    columns = np.loadtxt(
+        Path(__file__).parents[1] / "examples/planets.csv", delimiter=",", skiprows=2, usecols=(1, 2)
+    ).T
+    best = jr.search(*(columns[::-1] if swapped else columns)).best
+    assert best.template == ("c0*x**(2/3)" if swapped else "c0*x**1.5")
+
+
+@pytest.mark.parametrize("level", [0, 500])
+def test_noise_that_grows_along_x_is_no_law(level, rng):
+    x = rng.uniform(0.2, 4, 600)
+    best = search(x, level + np.exp(x) * rng.normal(size=600)).best
+    assert best.complexity == 1 and "along x" in best.noise
+
+
+def test_a_miss_is_not_excused_by_noise_larger_than_itself(rng):
+    a, b, c = rng.uniform(0.2, 4, (3, 600))
+    best = jr.search(
+        {"a": a, "b": b, "c": c}, np.cos(a * b) * np.exp(2 * c - a * b) * (c - 2) / (1 + a**3), budget=1000
+    ).best
+    assert best.r_squared > 0.2

@@ -279,3 +279,20 @@ def test_a_repeated_error_code_is_wild(code, rng):
     x = np.linspace(0, 25, 40)
     y = np.where(np.isin(np.arange(40), [5, 20, 33]), code, 20 + 60 * np.exp(-x / 7) + rng.normal(size=40))
     assert jr.fit("a + b*exp(-x/c)", x, y, [20, 60, 7], loss="auto").wild_rows.tolist() == [5, 20, 33]
+
+
+def test_noise_along_a_column_is_fitted_by_maximum_likelihood(rng):
+    X = {"x": np.linspace(0, 1, 400), "t": rng.permutation(np.linspace(0, 1, 400)), "idle": rng.random(400)}
+    y = 3 * X["x"] - 1 + np.exp(3 * X["t"] - 3) * rng.normal(size=400)
+    model = jr.fit("a*x + b", X, y, loss="auto")
+
+    def misfit(p):
+        return -stats.norm.logpdf(y, p[0] * X["x"] + p[1], np.exp(p[2] * X["t"] + p[3])).sum()
+
+    best = minimize(misfit, [3, -1, 3, -3])
+    assert model.params == pytest.approx(best.x[:2], abs=1e-4) and model.log_likelihood == pytest.approx(-best.fun)
+    assert f"growing {np.exp(best.x[2]):.3g}-fold along t," in model.noise
+    lower, upper = model.prediction_interval({"x": [0.5] * 3, "t": [0, 1, 9]})
+    assert upper - lower == pytest.approx(2 * 1.96 * np.exp([-3, 0, 0]), rel=0.2)
+    with pytest.raises(ValueError, match="no column 't'"):
+        model.prediction_interval({"x": [0.5]})

@@ -1,11 +1,14 @@
 import json
+import re
 
 import numpy as np
 import pytest
 
 import jaxregr as jr
-from jaxregr._core.expression import constant, evaluate, with_values, without_names
+from jaxregr._core.brackets import with_a_bracket_rescaled
+from jaxregr._core.expression import constant, evaluate, map_leaves, parameter, with_values, without_names
 from jaxregr._core.inputs import prepare
+from jaxregr._core.operators import CONSTANT
 from jaxregr._core.parser import parse
 from jaxregr._core.primitives import PARAMETRIC
 from jaxregr._core.printer import to_text
@@ -18,6 +21,7 @@ from jaxregr._search.problem import Problem
 from jaxregr._search.proposers.corrections import Corrections
 from jaxregr._search.proposers.growth import Growth
 from jaxregr._search.proposers.inheritance import SubtreeFits
+from jaxregr._search.proposers.limits import at_their_limits
 from jaxregr._search.proposers.sweep import Sweep
 from jaxregr._search.proposers.terms import TermSearch
 from jaxregr._search.proposers.tidying import Tidying
@@ -178,3 +182,33 @@ def test_a_proposer_goes_on_from_its_saved_state(kind):
     expected, found = first.propose(archive).programs, second.propose(archive).programs
     for own, other in zip(expected[1:], found[1:], strict=True):
         np.testing.assert_array_equal(own, other)
+
+
+@pytest.mark.parametrize(
+    ("written", "limit"),
+    [
+        ("7000*cos(0.03*(a + b)) - 7000", "-3.15*(a + b)**2"),
+        ("(a*b/400 + 1)**-200.5", "exp(-0.5*a*b)"),
+        ("500*(a*b)**0.002 - 500", "log(a*b)"),
+    ],
+)
+def test_a_function_that_was_driven_to_a_limit_is_replaced_by_it(written, limit, rng):
+    columns = rng.uniform(1, 2, (2, 100))
+    fitted = map_leaves(parse(written, "ab"), lambda leaf: parameter(leaf.value) if leaf.op is CONSTANT else leaf)
+    forms = {to_text(form): form for form in at_their_limits(fitted, columns)}
+    mark = re.search(r"\*\*2|exp|log", limit)[0]
+    (form,) = (form for text, form in forms.items() if mark in text)
+    np.testing.assert_allclose(evaluate(form, columns), evaluate(parse(limit, "ab"), columns), rtol=0.01, atol=0.01)
+    assert at_their_limits(parse("sin(4*a*b)", "ab"), columns) == []
+
+
+@pytest.mark.parametrize(
+    ("written", "shorter"),
+    [
+        ("a*c*sqrt((b/a)**2 + 1)", "c*sqrt(a**2 + b**2)"),
+        ("a*(1 - b/a)/cos(c)", "(a - b)/cos(c)"),
+        ("a*b/(a + b)", None),
+    ],
+)
+def test_a_bracket_takes_the_scale_that_is_shortest(written, shorter):
+    assert list(map(to_text, with_a_bracket_rescaled(parse(written, "abc")))) == [shorter] * bool(shorter)

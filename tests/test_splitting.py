@@ -6,6 +6,8 @@ import pytest
 import jaxregr as jr
 from jaxregr._core.expression import evaluate, variable
 from jaxregr._core.parser import parse
+from jaxregr._core.printer import to_text
+from jaxregr._terms.holes import asked_of, holes
 from jaxregr._terms.separation import Separator
 from jaxregr._terms.symmetry import mergers, reduced
 
@@ -49,11 +51,49 @@ def test_a_factor_may_change_sign(rng):
 def test_a_formula_s_slopes_show_which_columns_act_together(rng):
     names, columns = list("abcdef"), rng.uniform(1, 2, (6, 200))
     expr = parse("exp(0.37*f)*c**2*(sin(a/b**2) + (d - 3*e)**3 + 0.0001*a*d)", names)
-    factors, arguments = reduced([variable(i, name) for i, name in enumerate(names)], mergers(expr, columns))
+    factors, arguments = reduced(
+        [variable(i, name) for i, name in enumerate(names)], mergers(expr, columns, error=1e-3)
+    )
     a, b, c, d, e, f = columns
     np.testing.assert_allclose([evaluate(argument, columns) for argument in arguments], [a / b**2, d - 3 * e])
     np.testing.assert_allclose([evaluate(factor, columns) for factor in factors], [c**2, np.exp(0.37 * f)])
-    assert mergers(parse("sin(a)*cos(b) + a**b", names), columns) == []
+    assert mergers(parse("sin(a)*cos(b) + a**b", names), columns, error=1e-3) == []
+
+
+def test_a_closer_fit_shows_that_a_column_is_more_than_a_factor(rng):
+    expr, columns = parse("a*(sin(b) + 0.001*cos(a*b))", "ab"), rng.uniform(1, 2, (2, 200))
+    assert [merger.column for merger in mergers(expr, columns, error=1e-3)] == [0]
+    assert mergers(expr, columns, error=1e-9) == []
+
+
+def test_a_hole_gathers_a_variable_s_factors_and_asks_for_what_y_needs(rng):
+    (a, b), heap = (columns := rng.uniform(1, 2, (2, 50))), "(1 + 0.1*sin(3*b))"
+    expr = parse(f"sqrt(b**1.1*exp(-a/b)*a/({heap}*a)**2 + 1)", "ab")
+    (hole,) = (hole for hole in holes(expr) if hole.arguments == (variable(1, "b"),))
+    values = evaluate(hole.part, columns)
+    np.testing.assert_allclose(values, b**1.1 / (1 + 0.1 * np.sin(3 * b)) ** 2)
+    np.testing.assert_allclose(evaluate(hole.filled(hole.part), columns), evaluate(expr, columns))
+    target, weights = asked_of(hole.frame, values, columns, np.sqrt(np.log(3 * b) * np.exp(-a / b) / a + 1), 1 + 0 * a)
+    np.testing.assert_allclose(target, np.log(3 * b))
+    assert weights.all()
+
+
+def test_a_subexpression_stands_for_a_variable_that_is_nowhere_else():
+    expr = parse("(a + cos(3*b)*a**2)/(1 + a**3 + a*cos(3*b)**2) + exp(-a)", "ab")
+    assert [list(map(to_text, hole.arguments)) for hole in holes(expr)] == [["a", "cos(3*b)"]]
+
+
+def test_a_heap_of_corrections_is_sought_afresh_and_resumes(rng, tmp_path):
+    X = {"T": rng.uniform(320, 600, 300), "V": rng.uniform(0.1, 1, 300)}
+    y = 0.083 * X["T"] / (X["V"] - 0.046) * np.exp(-56 / (X["T"] * X["V"]))
+    whole, path, was_busy = jr.search(X, y), tmp_path / "run.json", False
+    assert whole.stopped == "exact" and whole.best.complexity <= 15
+    for budget in range(1500, whole.budget - 300, 100):
+        jr.search(X, y, budget=budget, checkpoint=path)
+        if was_busy := json.loads(path.read_text())["proposers"]["hollowing"]["busy"]:
+            break
+    resumed = jr.search(X, y, checkpoint=path)
+    assert was_busy and (resumed.best.formula, resumed.budget) == (whole.best.formula, whole.budget)
 
 
 def test_columns_that_all_interact_are_not_separated(rng):

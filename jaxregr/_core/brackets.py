@@ -19,6 +19,13 @@ def _variables_of(term: Term) -> Term:
     return Term(ONE, tuple(plain))
 
 
+def _common_to(terms: list[Term]) -> Term:
+    """Each variable to the least power that it has in them."""
+    powers = [dict(_variables_of(term).factors) for term in terms]
+    bases = dict.fromkeys(base for own in powers for base in own)
+    return Term(ONE, tuple((base, min(own.get(base, Number(0, False)) for own in powers)) for base in bases))
+
+
 def _times_power(term: Term, other: Term, power: float) -> Term:
     size = term.coefficient.value * abs(other.coefficient.value) ** power
     raised = ((base, Number(own.value * power, False)) for base, own in other.factors)
@@ -44,6 +51,7 @@ def _rescaled(term: Term) -> Iterator[Term]:
             inside = [own for whole in base.terms for own in _opened(whole)]
             products = [
                 _times_power(Term(ONE, ()), _variables_of(outside), -1 / power.value),
+                _common_to(inside),
                 *map(_variables_of, inside),
             ]
             numbers = dict.fromkeys([ONE, *(own.coefficient for own in inside if not own.coefficient.free)])

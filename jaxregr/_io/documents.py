@@ -15,7 +15,7 @@ import numpy as np
 
 Record = dict[str, Any]  # of JSON values
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _LISTED = 10_000  # numbers, beyond which an array is written as bytes: as text it takes ten times as long
 
 

@@ -86,6 +86,7 @@ class TextbookSettings:
     starts: int = 12
     depth: int = 6
     progress: float = 30.0  # the fall in the leader's loss after which a template's slot has them tried again
+    powers: tuple[float, ...] = (1, 0.5, -1, 2, -0.5)  # of x, from which the laws of a fitted power start
 
 
 @dataclass(frozen=True)

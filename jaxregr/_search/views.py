@@ -1,12 +1,12 @@
 """The part of a model that a proposer rewrites, and the variables that it writes it in."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, call, constant, evaluate
+from .._core.expression import Expr, call, constant, evaluate, map_parameters, parameter
 from .._core.names import Variables
 from .._core.operators import MUL, SUB
 from .._core.template import Slot
@@ -75,7 +75,8 @@ class View:
         values = (
             evaluate(self.filling(leader), self.data.columns[:, :rows]) if self.holds(archive.leader) else 1 + 0 * y
         )
-        return asked_of(partial(self.filled, leader), values, columns, y, weights)
+        frame = self.filled(map_parameters(leader, lambda _, leaf: constant(leaf.value)), parameter())
+        return asked_of(frame, values, columns, y, weights)
 
 
 class Dimensionless(View):

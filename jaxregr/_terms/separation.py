@@ -174,6 +174,8 @@ class Separator:
         if factors is None:
             factors = list(np.exp(self._shares(blocks, np.log(np.abs(y) + 1e-300), np.abs(y))))
             factors[0] *= np.sign(y[np.argmax(np.abs(y * self._weights))])
+        sizes = [np.median(np.abs(factor)) or 1.0 for factor in factors[1:]]
+        factors = [factors[0] * math.prod(sizes), *map(np.divide, factors[1:], sizes, strict=True)]
         # A polynomial may run wild on rows that had no weight; and where the others are zero, y says nothing of one.
         is_sound, parts = ((np.prod(factors, axis=0) - y) * self._weights) ** 2 <= _WILD * error * len(y), []
         for i, block in enumerate(blocks):

@@ -1,4 +1,4 @@
-"""Proposes the leader with a long part of few variables sought afresh.
+"""Proposes the leader with a long part sought afresh.
 
 A close fit often has most of the law right, beside a heap of corrections that stands for the rest.
 """
@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..._core.expression import Expr, custom_operators, evaluate
+from ..._core.expression import Expr, custom_operators, evaluate, without_names
+from ..._core.normal_form import skeleton
 from ..._io.documents import Record
 from ..._terms.dictionary import Step
 from ..._terms.holes import asked_of, holes
@@ -24,14 +25,13 @@ class Hollowing(BySmallerSearches):
         super().__init__(view, search)
         self._merging, self._lineage = merging, -1  # of the last leader that had nothing new
         self._parent: Expr | None = None
-        self._hole = 0  # its number in the parent
-        self._tried: dict[str, float] = {}  # for each set of columns, the share of y that was then unexplained
+        self._hole, self._spent = 0, 0.0  # its number in the parent, and its search's work
+        self._tried: dict[str, float] = {}  # for each set of arguments, the share of y that was then unexplained
 
     def _is_due(self, archive: Archive) -> bool:
         if self._merging.is_busy:
             return False
-        spent = sum(search.archive.problem.meter.work for search in self._searches.values())
-        return (self.is_busy and spent < self._settings.work_for_a_hole * WORK_PER_UNIT) or self._begins(archive)
+        return (self.is_busy and self._spent < self._settings.work_for_a_hole * WORK_PER_UNIT) or self._begins(archive)
 
     def _begins(self, archive: Archive) -> bool:
         leader, settings = archive.leader, self._settings
@@ -39,8 +39,10 @@ class Hollowing(BySmallerSearches):
             return False
         if (left := self._unexplained(archive)) < settings.most_unexplained:
             for number, hole in enumerate(holes(leader.expr)):
-                if left * settings.progress < self._tried.get(key := str(hole.columns), np.inf):
-                    self._parent, self._hole, self._tried[key] = leader.expr, number, left
+                if left * settings.progress < self._tried.get(
+                    key := " ".join(map(skeleton, map(without_names, hole.arguments))), np.inf
+                ):
+                    self._parent, self._hole, self._spent, self._tried[key] = leader.expr, number, 0.0, left
                     self._begin(archive.problem.sample_weights)
                     return True
         self._lineage = leader.lineage
@@ -49,16 +51,19 @@ class Hollowing(BySmallerSearches):
     def _all_steps(self, weights: np.ndarray) -> Iterator[Step]:
         assert self._parent
         data, hole = self.problem.sample, holes(self._parent)[self._hole]
-        target, weights = asked_of(hole.filled, evaluate(hole.part, data.columns), data.columns, data.y, weights)
+        target, weights = asked_of(hole.frame, evaluate(hole.part, data.columns), data.columns, data.y, weights)
         if np.count_nonzero(weights) > len(data) / 4:
-            piece = Piece([self.problem.variables[i] for i in hole.columns], np.arange(len(data)), target, weights)
-            yield from self._solved([piece], lambda parts: hole.filled(parts[0]))
+            piece = Piece(list(hole.arguments), np.arange(len(data)), target, weights)
+            for step in self._solved([piece], lambda parts: hole.filled(parts[0])):
+                self._spent += step.work
+                yield step
 
     def state(self) -> Record:
         own = {"parent": self._parent and of_expr(self._parent), "hole": self._hole, "tried": self._tried}
-        return super().state() | own | {"lineage": self._lineage}
+        return super().state() | own | {"lineage": self._lineage, "spent": float(self._spent)}
 
     def restore(self, state: Record) -> None:
         self._parent = state["parent"] and Reader(self.problem).expr(*state["parent"])
         self._hole, self._tried, self._lineage = state["hole"], state["tried"], state["lineage"]
+        self._spent = state["spent"]
         super().restore(state)

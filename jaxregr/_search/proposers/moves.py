@@ -13,6 +13,7 @@ from ..._core.expression import (
     columns_used,
     evaluate,
     is_number,
+    map_leaves,
     map_parameters,
     nodes,
     parameter,
@@ -49,6 +50,7 @@ _CURVES = (
     "tanh(w*v)",
     "(v + w)**u",
 )
+_THROUGHOUT = ("s + zero", "s**one", "one*s")
 _JOINS = ("s + zero*v", "s*(1 + zero*v)", "s*v")
 
 
@@ -60,6 +62,12 @@ def _template(text: str) -> Expr:
 
 def _fill(text: str, subtree: Expr, other: Expr | None = None) -> Expr:
     return substitute(_template(text), [subtree, other or subtree])
+
+
+def _throughout(expr: Expr, leaf: Expr, text: str) -> Expr:
+    """With the same change, and one parameter, wherever the variable stands."""
+    changed = map_parameters(_fill(text, leaf), lambda _, own: parameter(own.value, "throughout"))
+    return without_names(map_leaves(expr, lambda own: changed if own == leaf else own))
 
 
 def _redrawn(expr: Expr) -> Expr:
@@ -133,6 +141,9 @@ class Moves:
             for core in cores(node):
                 for text in _CURVES:
                     yield Neighbour(rebuild(_fill(f"p*{text} + q", core)), 6)
+        for leaf in self._view.variables:
+            if nodes(inner).count(leaf) > 1:
+                yield from (Neighbour(_throughout(inner, leaf, text)) for text in _THROUGHOUT)
         for addition in self._additions(parent, archive):
             yield from (Neighbour(_fill(text, inner, addition), 6) for text in _JOINS)
 

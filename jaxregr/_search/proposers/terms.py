@@ -27,7 +27,6 @@ _AROUND_PRODUCTS = (
     transforms.INVERSE_SQUARE,
     transforms.EXPONENTIAL,
 )
-_AROUND_RATIOS = transforms.SQUARE, transforms.SINE, transforms.COSINE
 
 
 class TermSearch(Proposer):
@@ -123,5 +122,4 @@ class TermSearch(Proposer):
                 ):
                     yield forms.sums(transform, rich=True, max_terms=4)
                 yield from map(forms.products_beside_a_number, _AROUND_PRODUCTS)
-                yield polynomials.ratios(transforms.SQUARE)
-                yield from (forms.ratios(4, around) for around in _AROUND_RATIOS)
+                yield from (polynomials.ratios(transforms.SQUARE), forms.ratios(4, transforms.SQUARE))
