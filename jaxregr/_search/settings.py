@@ -92,10 +92,10 @@ class TextbookSettings:
 @dataclass(frozen=True)
 class PairingSettings:
     share: float = 1.0
-    share_with_units: float = 4.0
+    share_with_units: float = 6.0
     most_variables: int = 4  # unless they are pure numbers
     levels: tuple[tuple[int, float], ...] = ((3000, 2e5), (50_000, 6e6))  # terms, and how far their pairs reach
-    kept: int = 20
+    kept: int = 40
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ from .._core.operators import ADD, MUL
 from .._generation.equivalence import hash_rows
 from .dictionary import Terms
 
-_SHORTLIST = 600  # of each kind, whose numbers are then rounded
+_SHORTLIST = 1000  # of each kind, whose numbers are then rounded
 _RESOLUTION = 1e-5  # the share of a sum of squares below which float32 cannot see
 _SIMPLE = {0: 0, 1: 0, 2: 3, 0.5: 3, 3: 3.6, 1 / 3: 3.6, 4: 4, 0.25: 4}  # with their prices in nats
 _NUMBERS, _NUMBER_NATS = np.array([(sign * n, nats) for n, nats in _SIMPLE.items() for sign in (1, -1)])[1:].T
 _PARAMETER_NATS = 1.5
+_PROBES = 8  # rows that tell functions apart
 
 
 class _Shortlist(NamedTuple):
@@ -35,13 +36,19 @@ class _Shortlist(NamedTuple):
         return _Shortlist(scores[best], pairs[best])
 
 
+def _first_of_each(probes: np.ndarray) -> np.ndarray:
+    """Among rows that agree to about five digits."""
+    return np.sort(np.unique(hash_rows(probes, bits=16), return_index=True)[1])
+
+
 @np.errstate(all="ignore")
 def distinct_shapes(terms: Terms) -> Terms:
     """Cheapest first, and only one of any that are multiples of each other."""
     order = np.argsort(terms.nats, kind="stable")
-    probes = terms.values[order, :8].astype(float)
-    shapes = hash_rows(probes / np.take_along_axis(probes, np.abs(probes).argmax(axis=1)[:, None], 1), bits=16)
-    return terms.take(order[np.sort(np.unique(shapes, return_index=True)[1])])
+    probes = terms.values[order, :_PROBES].astype(float)
+    return terms.take(
+        order[_first_of_each(probes / np.take_along_axis(probes, np.abs(probes).argmax(axis=1)[:, None], 1))]
+    )
 
 
 def blocks(count: int, reach: float) -> Iterator[tuple[slice, slice]]:
@@ -63,7 +70,10 @@ def best_pairs(terms: Terms, y: np.ndarray, weights: np.ndarray, reach: float, c
         features = np.array([left * right, np.ones_like(left)] if is_product else [left, right])
         nats, numbers, is_free = _priced(features * weights, y * weights)
         nats += terms.nats[pairs].sum(axis=1)
-        for i in np.argsort(nats, kind="stable")[:count]:
+        # Many pairs are one function, divided in two in different ways.
+        order = np.argsort(nats, kind="stable")
+        fits = np.einsum("pi,ipr->pr", numbers, features[..., :_PROBES])[order]
+        for i in order[_first_of_each(fits)][:count]:
             first, second = map(terms.write, pairs[i].tolist())
             parts = (call(MUL, first, second), constant(1)) if is_product else (first, second)
             chosen = zip(numbers[i].tolist(), is_free[i], parts, strict=True)
