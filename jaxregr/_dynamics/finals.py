@@ -8,6 +8,7 @@ import numpy as np
 from .._core.expression import map_parameters, parameter, parameters, sum_of, with_names
 from .._fitting.host import host_triangle, power_of_two_sizes
 from .._models.uncertainty import invert
+from .._scoring.criteria import SAME_SCORE
 from .._search.problem import Problem
 from .equations import Equation
 from .league import League
@@ -19,7 +20,7 @@ from .system import System
 
 _FINALISTS, _WORK = 10, 2e5  # systems; and values in all their fits
 _REACH = 10.0  # nats behind the best, within which a system is kept as its rival
-_SAME_PATH, _SAME_SCORE = 0.1, 0.3  # in χ², and in nats
+_SAME_PATH = 0.1  # in χ²
 _OPEN = 3.0  # χ² of the gaps between simulations, beyond which they are not one trajectory
 
 
@@ -37,7 +38,7 @@ class Finals:
         again = (judge.judged(fit.equations, fit.states if is_whole else None, steps=25) for fit, _ in chosen)
         fits = [(i, judged) for i, judged in enumerate(again) if judged]
         # A guess stands for the same system as it was found, since it has its user's names.
-        fits.sort(key=lambda pair: pair[1].score - _SAME_SCORE * (pair[0] < len(guesses)))
+        fits.sort(key=lambda pair: pair[1].score - SAME_SCORE * (pair[0] < len(guesses)))
         if not fits:
             raise ValueError("no system could be simulated through every row: they may be too far apart for the motion")
         leader, kept = fits[0][1], dict[int, Judged]()

@@ -22,6 +22,7 @@ from .shape import POLE_NATS, Shape
 
 SCORE, LENGTH = "score", "description_length"
 CRITERIA = (SCORE, LENGTH, "aic", "bic", "holdout")
+SAME_SCORE = 0.3  # nats, within which two fits of one model may differ
 _INFORMATION_ROWS = 1024
 _DIMENSION_NATS = 6.0  # for a parameter with units: a constant of nature that the columns leave out, of any size
 

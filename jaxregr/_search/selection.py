@@ -23,7 +23,7 @@ from .._noise.base import Noise
 from .._noise.objective import Objective
 from .._noise.true_x import calibrated, seen_by
 from .._regression.marginal import marginalised
-from .._scoring.criteria import LENGTH, SCORE, Criterion, DescriptionLength, HeldOut, Penalised
+from .._scoring.criteria import LENGTH, SAME_SCORE, SCORE, Criterion, DescriptionLength, HeldOut, Penalised
 from .._scoring.description import Language, describe
 from .archive import Archive, Candidate, front_of
 from .finals import Finals
@@ -33,7 +33,7 @@ from .settings import WORKING_ROWS
 
 KEPT = 50  # models by the criterion, beside those on the front
 FINALISTS = KEPT + 30
-_SAME_CURVE, _SAME_SCORE, _LEADING = 1e-3, 0.3, 10  # in χ², and in nats
+_SAME_CURVE, _LEADING = 1e-3, 10  # in χ², and in nats
 _EXACT_WORK = 5e6  # nodes × rows, for refitting finalists under a noise that least squares only stood in for
 _OVERHEAD_ROWS = 4000  # fewer take about as long
 
@@ -277,6 +277,6 @@ def _distinct(finalists: list[_Finalist], working: Objective, by_score: bool) ->
         elif new.origin.complexity < old.origin.complexity:
             # The front must show the simplest way to write it, but not at the cost of a leading score.
             leads = twin == 0 or (by_score and old.score < kept[0][0].score + _LEADING)
-            if not leads or (by_score and new.score < old.score + _SAME_SCORE):
+            if not leads or (by_score and new.score < old.score + SAME_SCORE):
                 kept = [*kept[:twin], *kept[twin + 1 :], (new, own, form)]
     return sorted((finalist for finalist, *_ in kept), key=_order)
