@@ -1,4 +1,4 @@
-"""What releases 0.4.0 and 0.5.0 saved."""
+"""What releases from 0.4.0 on saved."""
 
 import pickle
 import shutil
@@ -28,14 +28,28 @@ def test_format_3_has_groups_errors_in_x_and_units():
     assert result.best.param_units == {"c0": "m/s**2"} and "no column has a unit of length" in result.notes[0]
 
 
-def test_format_3_has_systems():
-    system = jr.load(SAMPLES / "system_v3.json")
+@pytest.mark.parametrize("version", [3, 4])
+def test_systems_open(version):
+    system = jr.load(SAMPLES / f"system_v{version}.json")
     assert system.param_names == ["k[cold]", "k[warm]"] and system.guesses[0].templates == ["-k*x"]
     assert system.stderr == pytest.approx([0.002454, 0.005649], rel=1e-2)
     assert system.simulate(1, [0, 1], "warm")[1] == pytest.approx(np.exp([-0.9951]), rel=1e-3)
 
 
-def test_a_checkpoint_of_format_3_goes_on(tmp_path):
-    path, x = shutil.copy(SAMPLES / "checkpoint_v3.json", tmp_path), np.arange(4, 28) / 8
+def test_a_pickle_of_release_0_5_opens():
+    best = pickle.loads((SAMPLES / "result_0.5.0.pickle").read_bytes()).best
+    lower, upper = best.prediction_interval([3.0])
+    assert "3.53% of y" in best.noise and 5 < lower[0] < 6 < upper[0] < 7
+
+
+def test_format_4_has_noise_along_a_column():
+    model = jr.load(SAMPLES / "model_v4.json")
+    assert model.prediction_interval({"t": [0, 59]}).upper == pytest.approx([-2.91574142, 8.38659745])
+    assert "73.1-fold along t" in jr.load(SAMPLES / "result_v4.json").best.noise
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_checkpoint_with_a_template_goes_on(version, tmp_path):
+    path, x = shutil.copy(SAMPLES / f"checkpoint_v{version}.json", tmp_path), np.arange(4, 28) / 8
     result = jr.search(x, (np.exp(-0.4 * x) + x**2).round(6), template="exp(-k*x) + f(x)", budget=1, checkpoint=path)
     assert result.budget >= 40 and result.best.sse < 1e-11

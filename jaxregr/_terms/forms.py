@@ -150,25 +150,14 @@ class Forms:
 
         yield from self._steps(regression, max_terms, write)
 
-    @np.errstate(all="ignore")
     def products_beside_a_number(self, transform: Transform) -> Iterator[Step]:
-        """c · Π xᵢ^aᵢ + d, where d is the number beyond y's range that makes ln|y − d| most nearly linear."""
-        logs = np.log(np.abs([evaluate(leaf, self.columns) for leaf in self.leaves]))
-        bases = np.flatnonzero(np.isfinite(logs).all(axis=1))
-        if len(bases) < 2 or (target := transform.target(self.y, self.weights)) is None:
-            return
-        (y, weights), design, trials = target, np.vstack([logs[bases], np.ones(len(self.y))]), []
-        for offset in np.concatenate([y.min() - np.ptp(y) * _GAPS, y.max() + np.ptp(y) * _GAPS]):
-            sizes = np.abs(y - offset)
-            if np.isfinite(rows := np.vstack([design, np.log(sizes)]) * sizes * weights).all():
-                found = np.linalg.lstsq(rows[:-1].T, rows[-1])[0]
-                trials.append((np.linalg.norm((np.exp(found @ design) - sizes) * weights), offset, found))
-        if trials:
-            _, offset, (*exponents, log_size) = min(trials, key=lambda trial: trial[0])
-            powers = [(self.leaves[i], exponent) for i, exponent in zip(bases, exponents, strict=True)]
-            size = float(np.sign(y[0] - offset) * np.exp(log_size))
-            laws = self._power_laws(powers, [], size)
-            yield Step([transform.undone(sum_of([law, parameter(float(offset))])) for law in laws], 1000 * len(trials))
+        """c · Π xᵢ^aᵢ + d."""
+        values = np.abs([evaluate(leaf, self.columns) for leaf in self.leaves])
+        bases, target = np.flatnonzero(values.all(axis=1)), transform.target(self.y, self.weights)
+        if len(bases) > 1 and target and (found := _beside_a_number(np.log(values[bases]), *target)):
+            size, exponents, offset = found
+            laws = self._power_laws([(self.leaves[i], a) for i, a in zip(bases, exponents, strict=True)], [], size)
+            yield Step([transform.undone(sum_of([law, parameter(offset)])) for law in laws], 2000 * len(_GAPS))
 
     def _allows(self, factor: tuple) -> bool:
         return self.vocabulary.may_allow(parse(factor[0], ["u"]))
@@ -260,6 +249,19 @@ class Forms:
             best, idle = min(best, score), (idle + 1) * (score > best)
             if idle == 1:
                 return
+
+
+@np.errstate(all="ignore")
+def _beside_a_number(logs: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, list[float], float] | None:
+    """The factor, the exponents, and the d beyond y's range that makes ln|y − d| most nearly linear in `logs`."""
+    design, least, best = np.vstack([logs, np.ones(len(y))]), math.inf, None
+    for offset in np.concatenate([y.min() - np.ptp(y) * _GAPS, y.max() + np.ptp(y) * _GAPS]).tolist():
+        sizes = np.abs(y - offset)
+        if np.isfinite(rows := np.vstack([design, np.log(sizes)]) * sizes * weights).all():
+            found = np.linalg.lstsq(rows[:-1].T, rows[-1])[0]
+            if (error := np.linalg.norm((np.exp(found @ design) - sizes) * weights)) < least:
+                least, best = error, (float(np.sign(y[0] - offset) * np.exp(found[-1])), found[:-1].tolist(), offset)
+    return best
 
 
 def _with_free_factors(expr: Expr) -> Expr:
