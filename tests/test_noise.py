@@ -282,17 +282,25 @@ def test_a_repeated_error_code_is_wild(code, rng):
 
 
 def test_noise_along_a_column_is_fitted_by_maximum_likelihood(rng):
-    X = {"x": np.linspace(0, 1, 400), "t": rng.permutation(np.linspace(0, 1, 400)), "idle": rng.random(400)}
-    y = 3 * X["x"] - 1 + np.exp(3 * X["t"] - 3) * rng.normal(size=400)
-    model = jr.fit("a*x + b", X, y, loss="auto")
+    x, t = np.linspace(0, 1, 400), rng.permutation(np.linspace(0, 1, 400))
+    y = 3 * x - 1.5 + np.exp(3 * t - 3) * rng.normal(size=400)
+    model = jr.fit("a*x + b*t + c", {"x": x, "t": t, "y": y}, y, loss="auto")
 
     def misfit(p):
-        return -stats.norm.logpdf(y, p[0] * X["x"] + p[1], np.exp(p[2] * X["t"] + p[3])).sum()
+        return -stats.norm.logpdf(y, p[0] * x + p[1] * t + p[2], np.exp(p[3] * t + p[4])).sum()
 
-    best = minimize(misfit, [3, -1, 3, -3])
-    assert model.params == pytest.approx(best.x[:2], abs=1e-4) and model.log_likelihood == pytest.approx(-best.fun)
-    assert f"growing {np.exp(best.x[2]):.3g}-fold along t," in model.noise
-    lower, upper = model.prediction_interval({"x": [0.5] * 3, "t": [0, 1, 9]})
+    best = minimize(misfit, [3, 0, -1.5, 3, -3])
+    assert model.params == pytest.approx(best.x[:3], abs=1e-4) and model.log_likelihood == pytest.approx(-best.fun)
+    assert f"Gaussian, growing {np.exp(best.x[3]):.3g}-fold along t," in model.noise
+    lower, upper = model.prediction_interval({"x": [0.5] * 3, "t": [0, 1, 1.5]})
     assert upper - lower == pytest.approx(2 * 1.96 * np.exp([-3, 0, 0]), rel=0.2)
-    with pytest.raises(ValueError, match="no column 't'"):
+
+
+def test_noise_changes_along_a_column_and_not_its_copy(rng, tmp_path):
+    x, t = rng.uniform(-1, 1, (2, 300))
+    X = {"x": x, "inf": t, "copy": t + rng.normal(0, 0.4, 300)}
+    jr.search(X, 5 * x + np.exp(2 * t - 2) * rng.normal(size=300), budget=500).best.save(tmp_path / "model.json")
+    model = jr.load(tmp_path / "model.json")
+    assert re.findall(r"along (\w+)", model.noise) == ["inf"]
+    with pytest.raises(ValueError, match="no column 'inf'"):
         model.prediction_interval({"x": [0.5]})

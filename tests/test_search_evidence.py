@@ -118,3 +118,9 @@ def test_a_screened_table_is_not_called_exhausted(wide):
     result = jr.search({f"c {i}": column for i, column in enumerate(X.T)}, y, budget=300)
     assert result.coverage.complete_size == 0
     assert "Exhaustive" not in repr(result) and 3 <= repr(result).count("= column") <= 32
+
+
+def test_a_second_column_joins_the_only_one_that_a_wide_table_first_showed(rng):
+    X = rng.uniform(0, 1, (400, 40))
+    law = np.sin(20 * X[:, 3]) + 0.01 * X[:, 17]
+    np.testing.assert_allclose(jr.search(X, law).best.fitted, law, atol=1e-6)

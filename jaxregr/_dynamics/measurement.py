@@ -56,7 +56,7 @@ def _rows_of(values: np.ndarray) -> tuple[Dataset, np.ndarray]:
 @np.errstate(all="ignore")
 def _noise_about(values: np.ndarray, path: np.ndarray) -> Noise:
     data = _rows_of(values)[0].sample(inference.INFERENCE_ROWS)
-    return inference.inferred(data, path[data.columns[0].astype(int)], trends=False).noise
+    return inference.inferred(data, path[data.columns[0].astype(int)], along=[]).noise
 
 
 def noise_in_words(values: np.ndarray, path: np.ndarray, rank: int) -> str:

@@ -1,7 +1,7 @@
 """Which noise model a formula's residuals call for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,12 +76,13 @@ def price(noise: Noise, data: Dataset) -> float:
     )
 
 
-def inferred(data: Dataset, prediction: np.ndarray, trends: bool = True) -> Explanation:
-    """The likeliest model at its price. `nats` is infinite if y cannot arise from this prediction."""
+def inferred(data: Dataset, prediction: np.ndarray, along: Sequence[int] | None = None) -> Explanation:
+    """The likeliest model at its price. `nats` is infinite if y cannot arise from this prediction. Its size may
+    change `along` these columns; by default, any."""
     if not _are_outcomes(data) and data.is_matched_by(prediction):
         return _explained(first_guess(data), data, prediction)
     found = [_explained(noise, data, prediction) for noise in _families(data)]
-    found += [_explained(noise, data, prediction) for noise in _trending(data, prediction)] if trends else []
+    found += [_explained(noise, data, prediction) for noise in _trending(data.with_columns(along), prediction)]
     found.sort(key=lambda explanation: explanation.nats)
     if len(data) >= _LEAST_ROWS_FOR_TAILS and (
         not data.groups or np.median(data.groups.sizes) >= _LEAST_GROUP_FOR_TAILS
@@ -178,7 +179,7 @@ def _may_be_counts(data: Dataset) -> bool:
 
 def _trending(data: Dataset, prediction: np.ndarray) -> Iterator[Noise]:
     """Errors that neighbours share are misfit, whose size says nothing of the noise."""
-    if data.sigma is not None or data.groups or data.has_more_noise or _are_outcomes(data):
+    if not data.names or data.sigma is not None or data.groups or data.has_more_noise or _are_outcomes(data):
         return
     if (trend := Trend.shown_by(data, errors := data.y - prediction)) is None:
         return

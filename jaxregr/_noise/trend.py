@@ -23,6 +23,9 @@ class Trend:
     knots: tuple[float, ...]  # of each column in turn
     slopes: tuple[float, ...]  # over a column's whole range
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", tuple(map(str, self.names)))  # "inf" and "nan" are loaded as numbers
+
     @classmethod
     def shown_by(cls, data: Dataset, errors: np.ndarray) -> Trend | None:
         if len(data) < _LEAST_ROWS or not np.isfinite(errors).all():
@@ -33,9 +36,7 @@ class Trend:
             np.argsort(np.argsort(np.abs(errors))),
         )
         ranks -= ranks.mean(axis=1, keepdims=True)
-        strengths = np.abs(ranks @ sizes) / (np.linalg.norm(ranks, axis=1) * sizes.std() + 1e-300)
-        chosen = sorted(i for i in np.argsort(-strengths)[:_MOST_COLUMNS] if strengths[i] > _LEAST_CORRELATION)
-        if not chosen:
+        if not (chosen := _telling(ranks, sizes - sizes.mean())):
             return None
         logs = np.log(np.abs(errors) + 1e-2 * np.quantile(np.abs(errors), 0.25) + 1e-300)
         flat = cls(tuple(data.names[i] for i in chosen), tuple(knots[chosen].ravel().tolist()), (0.0,) * len(chosen))
@@ -53,6 +54,8 @@ class Trend:
 
     def refitted(self, data: Dataset, squares: np.ndarray, expected: np.ndarray | float) -> Trend:
         """By Fisher scoring, to the `squares` of errors in units of their present sizes."""
+        if len(data) < _LEAST_ROWS:
+            return self
         design = np.vstack([np.ones(len(data)), self._ranks(data.names, data.columns)])
         solver, total = np.linalg.pinv(design.T), np.zeros(len(design))
         for _ in range(_STEPS):
@@ -66,6 +69,19 @@ class Trend:
             for name, slope in zip(self.names, self.slopes, strict=True)
         )
         return " and ".join(ways)
+
+
+def _telling(ranks: np.ndarray, sizes: np.ndarray) -> list[int]:
+    """One at a time, by what the earlier ones leave, so that a column's proxy does not join it."""
+    chosen, least = list[int](), 1e-3 * np.linalg.norm(ranks, axis=1) + 1e-300
+    while len(chosen) < _MOST_COLUMNS:
+        lengths = np.linalg.norm(ranks, axis=1) + least
+        strengths = np.abs(ranks @ sizes) / lengths
+        if strengths[best := int(strengths.argmax())] <= _LEAST_CORRELATION * sizes.std():
+            break
+        chosen, direction = [*chosen, best], ranks[best] / np.linalg.norm(ranks[best])
+        ranks = ranks - np.outer(ranks @ direction, direction)
+    return sorted(chosen)
 
 
 def _rank(column: np.ndarray, knots: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr
+from .._core.expression import Expr, columns_used
 from .._fitting.first_order import GAUSS_NEWTON
 from .._fitting.solution import Solution
 from .._noise.base import Noise
@@ -56,7 +56,8 @@ def with_its_noise(
         return fit_with_noise(expr, data, noise, found, polish, _ROUNDS * (not noise.is_settled))
     sample = data.sample(INFERENCE_ROWS)
     for _ in range(2):  # wild rows pull the first fit, and so hide how the rest's noise goes
-        noise = inferred(*seen_by(expr, sample, found.params)).noise
+        # A column that the formula does not use may be y itself.
+        noise = inferred(*seen_by(expr, sample, found.params), along=sorted(columns_used(expr))).noise
         noise = noise if sample is data else with_rare_wild_rows(noise, *seen_by(expr, data, found.params))
         found, noise = fit_with_noise(expr, data, noise, found, polish)
     noise = simplest_form(noise, *seen_by(expr, data, found.params))

@@ -108,7 +108,7 @@ class SplittingSettings:
     least_work_within: int = 300  # the same, for a smaller problem
     most_variables: int = 8  # to separate
     most_for_powers: int = 3  # variables, to separate a power of y
-    most_merged: int = 12  # variables
+    most_merged: int = 12  # variables, to merge or to hollow
     most_unexplained: float = 0.005  # of y's variance, by a leader whose slopes are trusted
     fewest_rows: int = 150
     most_rows: int = 512  # to separate on

@@ -153,7 +153,7 @@ class Forms:
     def products_beside_a_number(self, transform: Transform) -> Iterator[Step]:
         """c · Π xᵢ^aᵢ + d."""
         values = np.abs([evaluate(leaf, self.columns) for leaf in self.leaves])
-        bases, target = np.flatnonzero(values.all(axis=1)), transform.target(self.y, self.weights)
+        bases, target = np.flatnonzero(values.all(axis=1)).tolist(), transform.target(self.y, self.weights)
         if len(bases) > 1 and target and (found := _beside_a_number(np.log(values[bases]), *target)):
             size, exponents, offset = found
             laws = self._power_laws([(self.leaves[i], a) for i, a in zip(bases, exponents, strict=True)], [], size)

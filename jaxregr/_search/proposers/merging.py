@@ -14,7 +14,7 @@ from ..._terms.symmetry import Merger, is_simple, mergers, reduced
 from ..archive import Archive
 from ..problem import Problem
 from ..views import View
-from .smaller import BySmallerSearches, Piece, Search
+from .smaller import LARGEST, BySmallerSearches, Piece, Search
 
 
 class Merging(BySmallerSearches):
@@ -60,7 +60,7 @@ class Merging(BySmallerSearches):
         data, (factors, arguments) = self.problem.sample, reduced(self.problem.variables, self._mergers)
         factor = reduce(lambda a, b: call(MUL, a, b), factors, constant(1))
         sizes, *columns = (np.abs(evaluate(expr, data.columns)) for expr in (factor, *arguments))
-        if sizes.min() > 1e-50 and np.max([sizes, *columns]) < 1e50:
+        if sizes.min() > 1 / LARGEST and np.max([sizes, *columns]) < LARGEST:
             piece = Piece(arguments, np.arange(len(data)), data.y / evaluate(factor, data.columns), weights * sizes)
             yield from self._solved([piece], lambda parts: call(MUL, factor, parts[0]))
 

@@ -24,6 +24,8 @@ from ..settings import WORK_PER_UNIT
 from ..views import View
 from .base import Proposer
 
+LARGEST = 1e50  # number in a smaller problem
+
 
 class Search(Protocol):
     archive: Archive

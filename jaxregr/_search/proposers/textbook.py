@@ -40,11 +40,11 @@ class Textbook(Proposer):
         if weights == self._tried_under and loss >= self._loss / self._settings.progress:
             return []
         self._tried_under, self._loss = weights, loss
-        return _curves_of(*self.view.centred)
+        return _curves_of(self.view.centred[0])
 
     def _of_a_power(self) -> list[Expr]:
         """xᵃ·f(xᵇ). Where x is itself a product of columns, a and b are a matter of how that was written."""
-        problem, (leaf,), powers = self.problem, self.view.variables, self._settings.powers
+        problem, leaf, powers = self.problem, self.view.variables[0], self._settings.powers
         is_due = self.view.is_whole and problem.meter.work >= problem.settings.splitting.least_work * WORK_PER_UNIT
         if not is_due or self._powers == len(powers) or evaluate(leaf, problem.working.data.columns).min() <= 0:
             return []
