@@ -11,6 +11,7 @@ CURVE, LOGISTIC = ("a*exp(b*x)", [10, 1]), ("1/(1 + exp(a - b*x))", [2, 1.5])
 KINDS = {
     "constant": (CURVE, lambda rng, mean: rng.normal(mean, 5), {"loss": "squared"}),
     "growing": (CURVE, lambda rng, mean: rng.normal(mean, np.hypot(1, 0.05 * mean)), None),
+    "shrinking": (CURVE, lambda rng, mean: rng.normal(mean, 300 / mean), None),
     "log-normal": (CURVE, lambda rng, mean: mean * rng.lognormal(0, 0.5, len(mean)), {"loss": "log"}),
     "heavy tails": (CURVE, lambda rng, mean: mean + 2 * rng.standard_t(3, len(mean)), {"loss": "student"}),
     "5% wild": (

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._core.expression import Expr, without_names
 from .._core.operators import VARIABLE
+from .._core.rounding import weighted_squares
 from .._core.simplify import normal_form
 from .._fitting.host import host_triangle
 from .._noise.base import Gaussian
-from .._scoring.precision import PARAMETER_NATS, number_prices
+from .._scoring.precision import PARAMETER_NATS, faintness, number_prices
 from .._scoring.shape import POLE_NATS
 from .._search.problem import Problem
 from .equations import Equation
@@ -61,6 +62,7 @@ class Judge:
         series, seen = shooting.series, shooting.seen
         self._counts = np.maximum(seen.measured.sum(axis=1) - series.n_starts, 1)
         self._floor = float(np.mean((FINEST * series.spreads[:, None] / seen.sigma) ** 2))
+        self._spreads = np.sqrt(list(map(weighted_squares, seen.y, 1 / seen.sigma, strict=True)))
         self._offsets = series.n_starts * np.log(series.spreads) - np.log(seen.sigma).sum(axis=1)
         self._units = np.log(seen.sigma * math.sqrt(math.tau * math.e)).sum(axis=1, where=seen.measured)
 
@@ -98,8 +100,10 @@ class Judge:
         if not ceiling > 0 or not (fit := self.shooting.fit(equations, states, ceiling, steps)):
             return None
         variance, sizes = fit.loss / count + self._floor, np.concatenate([[], *fit.values.values()])
-        precisions = host_triangle((fit.linear.design * sizes).T).diagonal() if len(sizes) else sizes
+        effects = (fit.linear.design * sizes).T
+        precisions = host_triangle(effects).diagonal() if len(sizes) else sizes
         numbers = np.log(np.hypot(1, precisions / math.sqrt(variance))).sum() + PARAMETER_NATS * len(sizes)
+        numbers += faintness(effects, self._spreads[exact].min())
         # Each run's start is fitted too, and the determinant of the gaps' covariance holds how precisely.
         starts = np.log(fit.linear.factor[0]).sum() + self._offsets[exact].sum()
         form, dimensions, shape = np.sum([self._prices(i, own) for i, own in enumerate(fit.equations) if own], axis=0)

@@ -59,10 +59,10 @@ def number_prices(expr: Expr, data: Dataset, noise: Noise) -> NumberPrices:
     fitted = nats(own)
     missing = max(nats(needed) - fitted, 0) + _COINCIDENCE_NATS if needed != own else 0.0
     spread = math.sqrt(weighted_squares(prediction, 1 / sigma) * len(data) / len(sample))
-    return NumberPrices(fitted + _faintness(columns[own], spread), min(missing, MOST_FOR_UNITS))
+    return NumberPrices(fitted + faintness(columns[own], spread), min(missing, MOST_FOR_UNITS))
 
 
-def _faintness(effects: np.ndarray, spread: float) -> float:
+def faintness(effects: np.ndarray, spread: float) -> float:
     """The price of the decades by which parameters' effects lie below the formula's spread. Without it, a correction
     of any size would cost the same, and each of a few precise rows could have its own."""
     below = np.nan_to_num(np.log(spread / np.linalg.norm(effects, axis=1)), posinf=0, neginf=0)
