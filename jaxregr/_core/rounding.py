@@ -14,6 +14,12 @@ def root_mean_square(values: np.ndarray) -> float:
     return size * math.sqrt(np.mean((values / size) ** 2)) if 0 < size < math.inf else size
 
 
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Of length one, or zero where that cannot be."""
+    rows = rows / np.abs(rows).max(axis=-1, keepdims=True)
+    return np.nan_to_num(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
+
+
 def weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
     """Summed, about the level that fits best. The weights multiply the errors."""
     level = np.average(values, weights=(weights / weights.max()) ** 2)

@@ -11,14 +11,15 @@ import numpy as np
 
 from .._core.expression import Expr, call, constant, parameter
 from .._core.operators import ADD, MUL
+from .._core.rounding import unit_rows
 from .._generation.equivalence import hash_rows
+from .._scoring.precision import PARAMETER_NATS
 from .dictionary import Terms
 
 _SHORTLIST = 1000  # of each kind, whose numbers are then rounded
 _RESOLUTION = 1e-5  # the share of a sum of squares below which float32 cannot see
 _SIMPLE = {0: 0, 1: 0, 2: 3, 0.5: 3, 3: 3.6, 1 / 3: 3.6, 4: 4, 0.25: 4}  # with their prices in nats
 _NUMBERS, _NUMBER_NATS = np.array([(sign * n, nats) for n, nats in _SIMPLE.items() for sign in (1, -1)])[1:].T
-_PARAMETER_NATS = 1.5
 _PROBES = 8  # rows that tell functions apart
 
 
@@ -83,8 +84,7 @@ def best_pairs(terms: Terms, y: np.ndarray, weights: np.ndarray, reach: float, c
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
-    rows = rows / np.abs(rows).max(axis=-1, keepdims=True)
-    rows = (rows / np.linalg.norm(rows, axis=-1, keepdims=True)).astype(np.float32)
+    rows = unit_rows(rows).astype(np.float32)
     return np.where(np.abs(rows) > 1e-9, rows, 0)  # subnormal numbers are slow
 
 
@@ -119,7 +119,7 @@ def _priced(features: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray
     a = np.where(a_is_free, np.where(b_is_free, both_free, (ay - simple * ab) / aa), simple[:, None])
     b = np.where(b_is_free, (by - a * ab) / bb, simple)
     loss = np.abs(y @ y - 2 * (a * ay + b * by - a * b * ab) + a**2 * aa + b**2 * bb) + 1e-12 * y @ y
-    nats = len(y) / 2 * np.log(loss) + np.add.outer(*[np.append(_NUMBER_NATS, _PARAMETER_NATS)] * 2)
+    nats = len(y) / 2 * np.log(loss) + np.add.outer(*[np.append(_NUMBER_NATS, PARAMETER_NATS)] * 2)
     for number, is_free, size in ((a, a_is_free, aa), (b, b_is_free, bb)):
         nats += np.where(is_free, np.log1p(number**2 * size * len(y) / loss) / 2, 0)
     flat = np.nan_to_num(nats, nan=np.inf).reshape(len(nats), free.size**2)

@@ -13,6 +13,7 @@ import numpy as np
 from ..._core.derivatives import jacobian
 from ..._core.expression import Expr, call, constant, custom_operators, evaluate, parameter, parameters, sites
 from ..._core.operators import ADD, CONSTANT, DIV, EXP, MUL
+from ..._core.rounding import unit_rows
 from ..._terms.dictionary import Terms, monomials
 from ..._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, allowed, on_grids
 from ..archive import Archive, Candidate
@@ -80,9 +81,9 @@ class Corrections(FromParents):
     def _corrected(self, expr: Expr) -> Iterator[Expr]:
         data, view, meter = self._data, self.view, self.problem.meter
         own = data.whiten(jacobian(expr, data.columns).T)
-        basis = np.linalg.qr(_unit_rows(own.T).T)[0].T
-        residuals = _unit_rows(data.residuals(evaluate(expr, data.columns)))
-        directions = np.vstack([_unit_rows(residuals - basis @ residuals @ basis), basis])
+        basis = np.linalg.qr(unit_rows(own.T).T)[0].T
+        residuals = unit_rows(data.residuals(evaluate(expr, data.columns)))
+        directions = np.vstack([unit_rows(residuals - basis @ residuals @ basis), basis])
         places, slopes = self._places(expr)
         if not places:
             return
@@ -119,17 +120,11 @@ class Corrections(FromParents):
         if not spots:
             return [], to_marks
         values = np.array([evaluate(node, self._columns) for node, _ in spots])
-        slopes = _unit_rows(data.whiten(np.stack([to_marks, to_marks * values], axis=1).reshape(len(places), -1).T).T)
+        slopes = unit_rows(data.whiten(np.stack([to_marks, to_marks * values], axis=1).reshape(len(places), -1).T).T)
         repeated = np.tril(np.abs(slopes @ slopes.T) > 1 - 1e-12, -1).any(axis=1)
         kept = np.flatnonzero(slopes.any(axis=1) & ~repeated)
         self.problem.meter.work += 500 * len(places)
         return [places[i] for i in kept], slopes[kept]
-
-
-def _unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Of length one, or zero where that cannot be."""
-    rows = rows / np.abs(rows).max(axis=-1, keepdims=True)
-    return np.nan_to_num(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
 
 
 def _shares(terms: np.ndarray, slopes: np.ndarray, directions: np.ndarray) -> np.ndarray:
