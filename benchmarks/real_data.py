@@ -46,7 +46,8 @@ UNSEEN = {
 }
 
 
-def split(name):
+def split(case):
+    name, seed = case.split()
     if name in TABLES:
         table = np.loadtxt(data_file(f"real/{name}.csv"), delimiter=",", skiprows=1, usecols=TABLES[name])
     elif name in UNSEEN:
@@ -56,7 +57,7 @@ def split(name):
     else:
         problem = (nist("nonlinear") | nist("linear"))[name]
         table = np.column_stack([problem["x"], problem["y"]])
-    held, train = np.split(np.random.default_rng(0).permutation(table), [len(table) // 4])
+    held, train = np.split(np.random.default_rng(int(seed)).permutation(table), [len(table) // 4])
     return train[:, :-1], train[:, -1], held[:, :-1], held[:, -1]
 
 
@@ -73,16 +74,16 @@ def summarise(front, chosen, predict, X, y, X_held, y_held):
     return {"cells": cells, "held_out": error(chosen, X_held, y_held), "best": chosen, "front": front}
 
 
-def run_operon(name):
-    driver, (X, y, *held) = peer("operon_front"), split(name)
+def run_operon(case):
+    driver, (X, y, *held) = peer("operon_front"), split(case)
     front = driver.front(X, y, seconds=60, seed=0)
     return summarise([entry[2] for entry in front], driver.choose(front, len(y)), driver.predict, X, y, *held)
 
 
-def run_jaxregr(loss, seed, name):
+def run_jaxregr(loss, seed, case):
     import jaxregr as jr
 
-    driver, (X, y, *held) = peer("operon_front"), split(name)
+    driver, (X, y, *held) = peer("operon_front"), split(case)
     driver.FUNCTIONS |= {function: getattr(np, function) for function in ("cos", "tanh", "abs", "arctan", "arcsin")}
     driver.FUNCTIONS |= {"pi": np.pi, "cosh": np.cosh, "arccos": np.arccos}
     result = jr.search(
@@ -97,9 +98,11 @@ def main():
     parser.add_argument("--unseen", action="store_true", help="run the sets from R's packages instead")
     parser.add_argument("--loss", default="squared", help="Operon minimises squares, and so does the measure of error")
     parser.add_argument("--seed", type=int, default=0, help="of jaxregr's search")
+    parser.add_argument("--splits", type=int, default=2)
     parser.add_argument("--fresh", action="store_true", help="run jaxregr again on sets that it has finished")
     options = parser.parse_args()
-    sets = list(UNSEEN) if options.unseen else options.sets
+    names = list(UNSEEN) if options.unseen else options.sets
+    sets = [f"{name} {seed}" for seed in range(options.splits) for name in names]
     theirs = run_cases("real_data_operon", run_operon, sets)
     ours = run_cases(
         f"real_data_{options.loss}_{options.seed}",
@@ -114,8 +117,12 @@ def main():
         held.append(ours[name]["held_out"] / theirs[name]["held_out"])
         print(f"{name:32}", *(f"{ratio:8.3f}" for ratio in [*cells[-1], held[-1]]))
     print(f"cells within 1%: {np.sum(np.array(cells) <= 1.01)} of {np.size(cells)}")
-    mean = np.exp(np.mean(np.log(held)))
-    print(f"held-out error over Operon's: median {np.median(held):.2f}, geometric mean {mean:.2f}")
+    logs = np.log(held).reshape(options.splits, -1)
+    spread = logs.mean(axis=0).std(ddof=1) / np.sqrt(len(names))
+    print(
+        f"held-out error over Operon's: median {np.median(held):.2f}, geometric mean {np.exp(logs.mean()):.3f}"
+        f" ± {spread:.0%}; by split {np.exp(logs.mean(axis=1)).round(3)}"
+    )
 
 
 if __name__ == "__main__":

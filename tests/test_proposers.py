@@ -28,6 +28,7 @@ from jaxregr._search.proposers.tidying import Tidying
 from jaxregr._search.race import Race
 from jaxregr._search.settings import budgeted
 from jaxregr._search.skyline import Entries, skyline
+from jaxregr._search.tasks import Task
 from jaxregr._search.views import views_of
 
 X = np.linspace(0.5, 9, 120)
@@ -66,9 +67,7 @@ def test_one_correction_supplies_a_missing_term(parent, start, law):
     archive = Archive(problem := problem_of(X, y))
     fitted = jr.fit(parent, X, y, start)
     archive.admit(without_names(with_values(parse(parent, ["x"]), fitted.params)), 0)
-    race = Race(problem, Corrections(*views_of(problem)).propose(archive), 0)
-    race.screen()
-    race.finish(archive)
+    run_once(Corrections(*views_of(problem)), archive)
     assert min(candidate.loss for candidate in archive.members) < 1e-9 * fitted.sse
 
 
@@ -100,10 +99,10 @@ def test_inherited_starts_find_better_fits_than_as_many_drawn_ones():
         archive = Archive(problem := problem_of(X[::2], np.exp(np.sin(4.1 * X[::2])) + 0.3 * X[::2]))
         sweep = Sweep(*views_of(problem))
         while sweep.coverage.complete_size < 4:
-            proposal = sweep.propose(archive)
+            proposal = sweep.plan(archive).proposal(sweep.view)
             race = Race(problem, change(proposal), sweep.finished)
             race.screen()
-            proposal.report(race.standing)
+            sweep.hear(proposal.report(race.standing))
         return race.standing.loss
 
     inheriting = losses(lambda proposal: proposal)
@@ -122,7 +121,7 @@ def test_skyline_against_brute_force(start, rng):
 def test_a_constant_is_not_corrected():
     archive = Archive(problem := problem_of(X, np.sin(X) + 1.6))
     archive.admit(constant(np.pi / 2), 0)
-    assert Corrections(*views_of(problem)).propose(archive) is None
+    assert Corrections(*views_of(problem)).plan(archive) is None
 
 
 def archive_with(formula, start, columns, y):
@@ -133,12 +132,13 @@ def archive_with(formula, start, columns, y):
 
 
 def run_once(proposer, archive):
-    proposal = proposer.propose(archive)
-    if proposal is not None:
-        race = Race(archive.problem, proposal, 0)
-        race.screen()
-        race.finish(archive)
-    return proposal
+    if plan := proposer.plan(archive):
+        outcome = Task(plan, archive.rivals(), 0).outcome(proposer.view)
+        for candidate in outcome.candidates:
+            archive.offer(candidate)
+        if outcome.report:
+            proposer.hear(outcome.report)
+    return plan
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,7 @@ def test_a_proposer_goes_on_from_its_saved_state(kind):
     for _ in range(3):
         run_once(first, archive)
     second.restore(json.loads(json.dumps(first.state())))
-    expected, found = first.propose(archive).programs, second.propose(archive).programs
+    expected, found = (own.plan(archive).proposal(own.view).programs for own in (first, second))
     for own, other in zip(expected[1:], found[1:], strict=True):
         np.testing.assert_array_equal(own, other)
 

@@ -3,14 +3,24 @@
 import os
 from collections.abc import Generator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import jax
 from jaxlib.xla_client import make_cpu_client
 
+_others_are_busy = ContextVar("others_are_busy", default=False)
+
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 1 if _others_are_busy.get() else os.process_cpu_count() or 1
+
+
+@contextmanager
+def one_core() -> Generator[None]:
+    """While other processes have the rest."""
+    with _others_are_busy.set(True):
+        yield
 
 
 @cache

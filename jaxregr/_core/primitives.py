@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax.numpy as jnp
 import numpy as np
@@ -47,6 +47,14 @@ class Primitive:
 
     def __repr__(self) -> str:
         return f"Primitive({self.name!r}, arity={self.arity}, n_params={self.n_params})"
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # They are compared by identity, which a copy would lose.
+        return (resolve_primitive, (self.name,)) if self.is_built_in else super().__reduce_ex__(protocol)
+
+    @property
+    def is_built_in(self) -> bool:
+        return NAMED.get(self.name) is self
 
     @cached_property
     def template(self) -> Expr:
@@ -149,7 +157,7 @@ PrimitiveSet = str | Sequence[str | Primitive]
 
 def resolve_primitive(entry: str | Primitive) -> Primitive:
     if isinstance(entry, Primitive):
-        return entry if entry in _DEFINITIONS else entry.current()
+        return entry if entry.is_built_in else entry.current()
     if not isinstance(entry, str):
         raise TypeError(f"a primitive is a name or a jaxregr.Primitive, not {type(entry).__name__}")
     if _SYMBOLS.get(entry, entry) not in NAMED:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,13 @@ from .parser import MAX_LENGTH, parse
 from .printer import to_text
 from .simplify import simplify
 
-_BLANK = Operator("f", 0)  # a slot over all the columns
+
+class _SlotOperator(Operator):
+    def __reduce__(self) -> Any:
+        return "_BLANK" if self is _BLANK else (_SlotOperator, (self.name, self.arity))
+
+
+_BLANK = _SlotOperator("f", 0)  # a slot over all the columns
 
 
 class _Use(NamedTuple):
@@ -204,5 +210,5 @@ def _slots_in(text: str, names: Sequence[str]) -> dict[str, Operator]:
         words = [{leaf.id for leaf in ast.walk(arg) if type(leaf) is ast.Name} for arg in node.args]
         if not words or any(some.isdisjoint(names) for some in words):
             raise ValueError(f"each argument of the slot {name} must use a variable; they are {', '.join(names)}")
-        found.setdefault(name, Operator(name, len(node.args)))
+        found.setdefault(name, _SlotOperator(name, len(node.args)))
     return found

@@ -15,7 +15,7 @@ from .._core.units import Units
 from .._fitting.first_order import GAUSS_NEWTON
 from .._noise.base import Gaussian
 from .._scoring.criteria import SCORE
-from .._search.archive import front_of
+from .._search.candidates import front_of
 from .._search.constraints import Constraints
 from .._search.driver import Driver
 from .._search.guesses import checked_guesses

@@ -1,56 +1,23 @@
 """The best models so far: those that few others beat at once in loss, nodes and parameters."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from .._core.expression import Expr, columns_used, evaluate, parameters, with_values, without_names
+from .._core.expression import Expr, with_values, without_names
 from .._core.normal_form import skeleton
 from .._core.printer import node_count
 from .._core.programs import encode
 from .._core.trees import Tree
 from .._fitting.engine import Effort
 from .._fitting.solution import Status
-from .._noise.objective import Objective
-from .._scoring.criteria import Guide
+from .candidates import Candidate, appraise, with_fit
 from .problem import Problem
-from .skyline import Entries, frontier, skyline
+from .rivals import Rivals, entries_of
+from .skyline import skyline
 
 _MOST_BEYOND = 40  # a shortlist's length, that are scored in full
-_SURPRISES = 12  # in one batch: fits that are far behind the front, yet might lead
-
-
-@dataclass(eq=False)
-class Candidate:
-    expr: Expr
-    loss: float  # on the working rows, and no lower than the data's rounding allows
-    status: int
-    tree: Tree | None
-    nodes: int
-    n_params: int
-    complexity: float
-    complete: bool  # it has the required variables, shapes and few parameters; others may still lead to one that does
-    regular: bool  # it has no pole in the data's range
-    ranks: bool  # it may be the best
-    plain: bool  # it has no function inside another
-    rough: float  # a quick estimate of its score
-    score: float | None = None  # by the search's guide, on the working rows; worked out when it might lead
-    lineage: int = 0  # a slightly better fit of the same formula keeps it, and so is no new parent
-    dimensional: int = 0  # numbers that need units, if the data have any
-
-    @property
-    def eligible(self) -> bool:
-        """Whether it may hold others back from the front."""
-        return self.complete and self.regular
-
-    @property
-    def is_guess(self) -> bool:
-        return self.lineage < 0
-
-    @property
-    def estimate(self) -> float:
-        return self.rough if self.score is None else self.score
 
 
 class Archive:
@@ -63,59 +30,16 @@ class Archive:
     def members(self) -> list[Candidate]:
         return list(self.by_key.values())
 
-    def _entries(self, members: list[Candidate], by_measure: bool) -> Entries:
-        rows = [(c.complexity, 0, c.loss, 0) if by_measure else (c.nodes, c.n_params, c.loss, c.plain) for c in members]
-        return Entries(*np.array(rows, float).reshape(-1, 4).T)
-
-    def would_keep(self, new: Entries, depth: int, by_measure: bool = False) -> np.ndarray:
-        """Which of these fits are near enough the front. With `by_measure` their size is the user's complexity."""
-        old = self._entries([c for c in self.members if c.eligible], by_measure)
-        new = new._replace(loss=np.maximum(new.loss, self.problem.working.floor))
-        # New fits may yet prove ineligible or alike, so only every third one counts against the others.
-        counted = np.concatenate([np.ones(len(old.loss), bool), np.argsort(np.argsort(new.loss)) % 3 == 2])
-        return skyline(Entries(*map(np.concatenate, zip(old, new, strict=True))), depth, counted, len(old.loss))
-
-    def might_lead(self, new: Entries) -> np.ndarray:
-        """Which few of these fits could be the best, however far behind a front that coincidences have filled."""
-        working = self.problem.working
-        least = self.problem.guide.least_price(new.size, new.n_params, working, new.loss) + working.neg_log_likelihood(
-            new.loss
-        )
-        return (least < self.leader.estimate) & (np.argsort(np.argsort(least)) < _SURPRISES)
-
-    def appraise(self, expr: Expr, status: int, tree: Tree | None) -> Candidate | None:
-        """A fitted formula in its shortest form, with its scores; None if it is undefined or forbidden."""
-        problem, template, working = self.problem, self.problem.template, self.problem.working
-        raw = problem.without_abs(expr)
-        problem.meter.work += self.problem.settings.costs.admission * node_count(raw)
-        try:
-            forms = [
-                form for form in (template.simplified(raw), raw) if problem.constraints.allow(template.inner(form))
-            ]
-        except ArithmeticError:
-            return None
-        if not forms:
-            return None
-        sizes = [(len(parameters(form)), node_count(template.inner(form))) for form in forms]
-        (n_params, size), expr = min(zip(sizes, forms, strict=True), key=lambda pair: pair[0])
-        inner, dimensional = template.inner(expr), problem.units.count(expr) if problem.units else 0
-        loss = max(float(working.total(evaluate(expr, working.data.columns))), working.floor)
-        if not math.isfinite(loss + dimensional):
-            return None
-        complexity = problem.complexity(inner, tree) if problem.complexity else size
-        complete = problem.required <= columns_used(expr) and n_params <= problem.param_limit
-        complete = complete and (problem.limits is None or problem.limits.hold(expr))
-        regular, plain = problem.domain.is_regular(expr), bool(encode([inner]).plain[0])
-        rough = float(working.neg_log_likelihood(loss)) + problem.guide.rough_price(expr, regular, working, loss)
-        ranks = complete and problem.guide.ranks(regular)
-        figures = size, n_params, complexity, complete, regular, ranks, plain, rough
-        return Candidate(expr, loss, status, tree, *figures, dimensional=int(dimensional))
+    def rivals(self) -> Rivals:
+        problem, eligible = self.problem, [c for c in self.members if c.eligible]
+        lead = self.leader.estimate if problem.settings.any_formula and self.by_key else -math.inf
+        return Rivals(entries_of(eligible, False), entries_of(eligible if problem.complexity else [], True), lead)
 
     def guesses(self) -> dict[str, Candidate]:
         """As their user wrote them, but for those that no start makes finite. Their lineages are negative."""
         found = {}
         for i, (expr, status) in enumerate(self.problem.fitted_guesses):
-            if status != Status.INVALID and (tidy := self.appraise(without_names(expr), status, None)):
+            if status != Status.INVALID and (tidy := appraise(self.problem, without_names(expr), status, None)):
                 size = node_count(inner := self.problem.template.inner(expr))
                 complexity = self.problem.complexity(inner, None) if self.problem.complexity else size
                 text = self.problem.guesses[i]
@@ -127,8 +51,10 @@ class Archive:
             self.admit(without_names(guess.expr), guess.status)
 
     def admit(self, expr: Expr, status: int, tree: Tree | None = None) -> None:
-        if (new := self.appraise(expr, status, tree)) is None:
-            return
+        if new := appraise(self.problem, expr, status, tree):
+            self.offer(new)
+
+    def offer(self, new: Candidate) -> None:
         if self._keep(new) and (steered := self._within_limits(new)):
             self._keep(steered)
 
@@ -141,7 +67,7 @@ class Archive:
         if (spare := lead + problem.settings.steering_reach - new.rough) < 0:
             return None
         expr = limits.steered(new.expr, problem.working, ceiling=problem.working.worse_by(new.loss, spare))
-        return None if expr is None or expr is new.expr else self.appraise(expr, new.status, new.tree)
+        return None if expr is None or expr is new.expr else appraise(self.problem, expr, new.status, new.tree)
 
     def _keep(self, new: Candidate) -> bool:
         """Whether it is news."""
@@ -177,7 +103,7 @@ class Archive:
     def _trim(self) -> None:
         eligible, kept = np.array([c.eligible for c in self.members]), np.zeros(len(self.by_key), bool)
         for by_measure in (False, True):
-            entries = self._entries(self.members, by_measure)
+            entries = entries_of(self.members, by_measure)
             kept |= (skyline(entries, self.depth, eligible) & eligible) | skyline(entries, self.depth // 4)
         short = set(self.shortlist(self.depth))
         self.by_key = {key: c for (key, c), keep in zip(self.by_key.items(), kept, strict=True) if keep or c in short}
@@ -216,14 +142,3 @@ class Archive:
                 new.by_key[key] = with_fit(old, with_values(old.expr, values), loss, working, problem.guide)
         problem.meter.work += problem.settings.costs.admission * sum(c.nodes for c in self.members) / 4
         return new
-
-
-def with_fit(old: Candidate, expr: Expr, loss: float, objective: Objective, guide: Guide) -> Candidate:
-    """The same formula, fitted to other rows or weights."""
-    loss = max(loss, objective.floor)
-    rough = float(objective.neg_log_likelihood(loss)) + guide.rough_price(expr, old.regular, objective, loss)
-    return replace(old, expr=expr, loss=loss, rough=rough, score=None)
-
-
-def front_of(candidates: list[Candidate]) -> list[Candidate]:
-    return frontier(candidates, lambda c: (c.complexity, c.loss))

@@ -1,6 +1,7 @@
 """The loop of a search: it shares a budget among the proposers, and sends what they propose through the fitter."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from dataclasses import asdict
@@ -15,7 +16,9 @@ from .._fitting.engine import Effort
 from .._generation.enumeration import extrapolated
 from .._io.documents import Record, unstrict
 from .._io.scores import AddScores
-from .archive import Archive, Candidate
+from .agenda import Agenda
+from .archive import Archive
+from .candidates import Candidate
 from .evidence import Looks, with_all_rows, with_missed_rows, with_more_columns
 from .patience import Patience
 from .pipeline import Hosts, screened_ahead
@@ -33,10 +36,11 @@ from .proposers.sweep import Sweep
 from .proposers.terms import TermSearch
 from .proposers.textbook import Textbook
 from .proposers.tidying import Tidying
-from .race import Proposal, Race, propose
+from .race import Outcome
 from .reweighting import Reweighting, shows_noise, without_isolated_rows
 from .saved_candidates import Reader, of_candidate
 from .settings import WORK_PER_UNIT
+from .tasks import Formulas, Plan, Task
 from .views import Dimensionless, View, views_of
 
 _PROPOSERS: dict[str, Callable[[View], Proposer]] = {
@@ -67,7 +71,8 @@ class Driver:
         settings, views = self.problem.settings, views_of(self.problem)
         self.sweep, self.tidying = Sweep(views[0], self._scores), Tidying(views[0])
         self.proposers: dict[str, Proposer] = {"sweep": self.sweep, "tidying": self.tidying}
-        self._shares = {"tidying": settings.tidying.share}
+        self._shares, self.agenda = {"tidying": settings.tidying.share}, Agenda()
+        self._views = defaultdict[str, View](lambda: views[0])
         for i, view in enumerate(views):
             shares = settings.shares(len(view.slot.arguments) or self._width)
             if isinstance(view, Dimensionless):
@@ -77,6 +82,7 @@ class Driver:
             for kind, share in shares.items():
                 name = f"{kind} {i}" if i else kind
                 self._shares[name], self.proposers[name] = share, self.proposers.get(name) or _PROPOSERS[kind](view)
+                self._views[name] = view
         if settings.any_formula and views[0].is_whole and not self.problem.noise.is_users and self._width > 1:
             key, search = (self.problem.columns, self.problem.missed_rows), partial(Driver, hosts=Hosts())
             if key not in self._smaller:
@@ -105,6 +111,7 @@ class Driver:
             "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
             "work": float(self.problem.meter.work),
             "spent": self.spent,
+            "agenda": self.agenda.state(),
             "evidence": self.problem.evidence(),
             "looks": asdict(self.looks),
             "patience": asdict(self.patience),
@@ -123,6 +130,8 @@ class Driver:
         self._restore_proposers(state["proposers"])
         reader = Reader(self.problem)
         self.archive.by_key = {key: reader.candidate(saved) for key, saved in state["archive"].items()}
+        if "agenda" in state:
+            self.agenda.restore(state["agenda"], reader)
 
     def _restore_proposers(self, states: Record) -> None:
         for name in self.proposers.keys() & states.keys():
@@ -145,10 +154,10 @@ class Driver:
                     return "explained"
                 if self.steps == 0:
                     starts = 64 if problem.template.has_unknowns else 16
-                    self._race(propose(problem, simplest, n_starts=starts, depth=10))
+                    self._hear("simplest", self._task(Formulas(simplest, starts, 10)).outcome(self.sweep.view))
                     self.archive.admit_guesses()
                 elif ahead and (race := next(ahead, None)):
-                    race.finish(self.archive)
+                    self._hear("sweep", race.finish(self.archive.rivals()))
                 elif ending := self._step():
                     return ending
                 elif problem.settings.stops_early:
@@ -168,15 +177,25 @@ class Driver:
             raise KeyboardInterrupt
         return ending in ("budget", "time_limit")
 
-    def _race(self, proposal: Proposal | None) -> None:
+    def _task(self, plan: Plan) -> Task:
         self.steps += 1
-        if proposal is not None:
-            race = Race(self.problem, proposal, self.steps)
-            race.screen()
-            race.finish(self.archive)
+        return Task(plan, self.archive.rivals(), self.steps)
+
+    def _hear(self, proposer: str, outcome: Outcome) -> None:
+        self.problem.meter.work += outcome.work
+        for candidate in outcome.candidates:
+            self.archive.offer(candidate)
+        if outcome.report:
+            self.proposers[proposer].hear(outcome.report)
+        self.sweep.coverage.beyond += outcome.tried * (proposer not in ("sweep", "simplest"))
+
+    def _hear_next(self) -> None:
+        before, (proposer, estimate, outcome) = self.problem.meter.work, self.agenda.hear()
+        self._hear(proposer, outcome)
+        self.spent[proposer] += (self.problem.meter.work - before - estimate) / WORK_PER_UNIT
 
     def _step(self) -> str | None:
-        problem, settings = self.problem, self.problem.settings
+        settings = self.problem.settings
         if not self.archive.by_key:
             raise ValueError(
                 "no formula is finite on every row: check y against the loss and the template or outer function"
@@ -185,22 +204,38 @@ class Driver:
         if settings.revises_noise and self.looks.is_due(self.archive, self.work, bool(ending)):
             self._adopt(*self._revised(bool(ending)))
             return None
-        order = ["tidying"] if ending else sorted(self.spent, key=lambda name: self.spent[name] / self._shares[name])
+        if ending and self._asks("tidying", lag=0):
+            self._hear_next()
+            return None
+        if ending:
+            return ending
+        has_more = self.agenda.has_one_due or self._plans()
+        if not has_more and not self.agenda:
+            self.sweep.close_coverage()
+            return "complete"
+        if self.agenda.has_one_due or not has_more:
+            self._hear_next()
+        return None
+
+    def _plans(self) -> bool:
+        """Whether any proposer had a task to add."""
+        settings = self.problem.settings
         # A new leader is often one rounding away from the law.
         affordable = self.spent["tidying"] < settings.tidying.head_work + settings.tidying.head_share * self.work
-        if affordable and not self.tidying.has_used(self.archive.leader):
-            order.insert(0, "tidying")
-        for name in order:
-            before = problem.meter.work
-            if proposal := self.proposers[name].propose(self.archive):
-                self._race(proposal)
-                self.sweep.coverage.beyond += proposal.programs.size * (name != "sweep")
-            self.spent[name] += (problem.meter.work - before) / WORK_PER_UNIT
-            if proposal:
-                return None
-        if not ending:
-            self.sweep.close_coverage()
-        return ending or "complete"
+        if affordable and not self.tidying.has_used(self.archive.leader) and self._asks("tidying", lag=0):
+            return True
+        neediest = sorted(self.spent, key=lambda name: self.spent[name] / self._shares[name])
+        return any(self._asks(name, settings.lag.at(self.work) * WORK_PER_UNIT) for name in neediest)
+
+    def _asks(self, proposer: str, lag: float) -> bool:
+        """Whether it had a task to add."""
+        before, plan = self.problem.meter.work, self.proposers[proposer].plan(self.archive)
+        task, work = plan and self._task(plan), self.problem.meter.work - before
+        self.agenda.clock += work
+        if task:
+            work += self.agenda.add(proposer, task, self._views[proposer], lag)
+        self.spent[proposer] += work / WORK_PER_UNIT
+        return task is not None
 
     def _revised(self, ending: bool) -> tuple[Problem, bool]:
         """The problem with what the leader's residuals show, and whether the proposers should begin again."""
@@ -221,6 +256,8 @@ class Driver:
         if problem is self.problem:
             self.patience.judge(self.archive)
             return
+        while self.agenda:
+            self._hear_next()
         self.looks.forget()
         self.patience = self.patience.after_revision(self.work, restart)
         states = {name: own.state() for name, own in self.proposers.items() if not isinstance(own, BySmallerSearches)}

@@ -12,7 +12,8 @@ from .._core.programs import encode
 from .._fitting.engine import Effort, Fitter, outgrows_usual_kernel
 from .._fitting.solution import Status
 from .._noise.objective import Objective
-from .archive import Archive, Candidate, front_of, with_fit
+from .archive import Archive
+from .candidates import Candidate, front_of, with_fit
 from .race import optimise
 
 _SAMPLE_ROWS = 4096

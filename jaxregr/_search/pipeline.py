@@ -56,8 +56,8 @@ def screened_ahead(sweep: Sweep, archive: Archive, hosts: Hosts) -> Generator[Ra
     seeds = itertools.count(2**29 + sweep.finished)
 
     def enumerate_round() -> list[Race]:
-        proposals = (sweep.propose(archive) for _ in range(hosts.number))
-        return [Race(sweep.problem, proposal, next(seeds)) for proposal in proposals if proposal]
+        plans = (sweep.plan(archive) for _ in range(hosts.number))
+        return [Race(sweep.problem, plan.proposal(sweep.view), next(seeds)) for plan in plans if plan]
 
     def screen(enumerated: Future) -> list[Race]:
         races = enumerated.result()

@@ -9,7 +9,7 @@ from .._core.devices import usable_cores
 from .._core.inputs import Inputs, prepare
 from .._core.primitives import PrimitiveSet, has_free_constant, resolve_primitives
 from .._generation.enumeration import enumeration_of, extrapolated, require_practical, tree_counts
-from .proposers.sweep import starts_for
+from .proposers.swept_trees import starts_for
 from .settings import exhaustive
 
 # Measured on the hardware of docs/benchmarks.md.

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._core.data import Dataset
-from .._core.expression import Expr, evaluate, parameter, parameters, substitute, variable
+from .._core.expression import Expr, custom_operators, evaluate, parameter, parameters, substitute, variable
 from .._core.primitives import Primitive
 from .._core.template import Template
 from .._core.trees import Complexity
@@ -191,11 +191,24 @@ class Problem:
     def variables(self) -> list[Expr]:
         return [variable(i, name) for i, name in enumerate(self.data.names)]
 
-    @property
+    @cached_property
     def param_limit(self) -> int:
         """As many parameters as rows would fit anything."""
         rows, limit = max(len(self.data) - 1, 1), self.constraints.max_params
         return rows if limit is None else min(rows, limit)
+
+    @cached_property
+    def is_portable(self) -> bool:
+        """Whether another process can work on it. Users' own functions stay in this one."""
+        are_named = all(p.is_built_in for p in self.primitives) and all(isinstance(o, str) for o in self.optimizers)
+        return are_named and not (self.noise.is_users or self.complexity or custom_operators(self.template.frame))
+
+    def without_table(self) -> Problem:
+        """For another process: only the sample, beside what tasks need that was worked out from all the rows."""
+        light = replace(self, table=self.sample, columns=None)
+        names = "sample", "working", "required", "param_limit", "domain", "units", "reduction", "limits"
+        vars(light).update({name: getattr(self, name) for name in names})
+        return light
 
     def evidence(self) -> Record:
         """What a search has changed in it."""

@@ -12,8 +12,10 @@ from .._fitting.draws import Counts
 from .._fitting.engine import Effort, Fitter, Meter, fits_usual_kernel
 from .._fitting.first_order import GAUSS_NEWTON, Optimizer
 from .._fitting.solution import Solution, Status
-from .archive import Archive
+from .._io.documents import Record
+from .candidates import Candidate, appraise
 from .problem import Problem
+from .rivals import Rivals
 from .settings import RaceSettings
 from .skyline import Entries, skyline
 
@@ -38,7 +40,7 @@ class Proposal(NamedTuple):
     inherited: np.ndarray | None = None  # the programs' values with more of them known, for further starts
     depth: int = 2  # how far behind the archive's front a fit may be and still join it
     ceiling: np.ndarray | float = np.inf  # for each program, the loss above which it is not wanted
-    report: Callable[[Standing], None] | None = None  # told the outcome
+    report: Callable[[Standing], Record] | None = None  # what its proposer needs to hear
     inner: Programs | None = None  # the same without their template, whose nodes do not count
 
 
@@ -85,6 +87,13 @@ class Standing(NamedTuple):
     work: np.ndarray  # spent on screening
 
 
+class Outcome(NamedTuple):
+    candidates: list[Candidate]  # for the archive
+    report: Record | None = None
+    tried: int = 0  # programs
+    work: float = 0.0  # that the problem's meter has yet to count
+
+
 class Race:
     def __init__(self, problem: Problem, proposal: Proposal, seed: int) -> None:
         self.problem, self.proposal, programs = problem, proposal, proposal.programs
@@ -129,24 +138,26 @@ class Race:
             self._run(alive, whole, Effort(4, 1e-4))
         self.standing = self.standing._replace(alive=alive, work=work + meter.work)
 
-    def finish(self, archive: Archive) -> None:
-        """Fit to convergence those that could join the archive, and offer them to it."""
-        proposal, (values, _, status, _, alive, work) = self.proposal, self.standing
-        self.problem.meter.work += float(work)
-        alive = self._near_front(archive, alive, self._settings.slack)
+    def finish(self, rivals: Rivals) -> Outcome:
+        """Fit to convergence those that could join the archive."""
+        problem, proposal, (values, _, status, _, alive, work) = self.problem, self.proposal, self.standing
+        problem.meter.work += float(work)
+        alive = self._near_front(rivals, alive, self._settings.slack)
         self._run(alive, proposal.fitter, Effort(self._settings.iterations, 1e-6))
         # The few that lead are worth the iterations that a narrow valley takes.
         slow = alive[status[alive] == Status.MAX_ITER]
         self._run(
-            slow[archive.would_keep(self._entries(slow), 1)],
+            slow[rivals.would_keep(problem.working, self._entries(slow), 1)],
             proposal.fitter,
             Effort(self._settings.valley_iterations, 1e-7),
         )
-        alive = self._near_front(archive, alive, slack=1)
-        for i in alive[np.lexsort((alive, self._sizes[alive]))]:
-            archive.admit(proposal.write(i, values[i]), int(status[i]), proposal.tree(i))
-        if proposal.report:
-            proposal.report(self.standing)
+        alive = self._near_front(rivals, alive, slack=1)
+        found = (
+            appraise(problem, proposal.write(i, values[i]), int(status[i]), proposal.tree(i))
+            for i in alive[np.lexsort((alive, self._sizes[alive]))]
+        )
+        report = proposal.report(self.standing) if proposal.report else None
+        return Outcome(list(filter(None, found)), report, proposal.programs.size)
 
     def _run(self, chosen: np.ndarray, fitter: Fitter, effort: Effort, fresh: int = 0) -> None:
         """Go on from where each stands or, with `fresh` times its starts, keep the better of old and new."""
@@ -190,22 +201,24 @@ class Race:
         depth = int(max(1.5 * self.proposal.depth, share * len(chosen) / len(np.unique(self._sizes[chosen]))))
         return chosen[skyline(self._entries(chosen)._replace(n_params=0 * chosen), depth)]
 
-    def _near_front(self, archive: Archive, chosen: np.ndarray, slack: float) -> np.ndarray:
+    def _near_front(self, rivals: Rivals, chosen: np.ndarray, slack: float) -> np.ndarray:
         problem, proposal = self.problem, self.proposal
         chosen = chosen[(self.standing.loss < slack * proposal.ceiling)[chosen]]
         entries = self._entries(chosen)
         # Simplifying may save a couple of nodes.
-        near = archive.would_keep(entries._replace(size=entries.size - 2, loss=entries.loss / slack), proposal.depth)
-        if problem.settings.any_formula and archive.members:
-            near |= archive.might_lead(
-                entries._replace(size=np.maximum(entries.size - 2, 1), loss=entries.loss / slack)
-            )
+        entries = entries._replace(size=entries.size - 2, loss=entries.loss / slack)
+        near = rivals.would_keep(problem.working, entries, proposal.depth)
+        if problem.settings.any_formula:
+            near |= rivals.might_lead(problem, entries._replace(size=np.maximum(entries.size, 1)))
         if problem.complexity is not None:
             formulas = (problem.template.inner(proposal.write(i, self.standing.values[i])) for i in chosen)
             measures = np.array(
                 [problem.complexity(expr, proposal.tree(i)) for expr, i in zip(formulas, chosen, strict=True)]
             )
-            near |= archive.would_keep(
-                Entries(measures, 0 * chosen, entries.loss / slack, 0 * chosen), proposal.depth, by_measure=True
+            near |= rivals.would_keep(
+                problem.working,
+                Entries(measures, 0 * chosen, entries.loss, 0 * chosen),
+                proposal.depth,
+                by_measure=True,
             )
         return chosen[near]

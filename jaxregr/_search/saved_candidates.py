@@ -7,7 +7,7 @@ from .._core.expression import Expr, custom_operators, with_values
 from .._core.operators import BUILT_IN
 from .._core.trees import Tree
 from .._io.documents import Record, unstrict
-from .archive import Candidate
+from .candidates import Candidate
 from .problem import Problem
 
 

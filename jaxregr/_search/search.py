@@ -42,7 +42,7 @@ from .pilot import with_noise_from_a_pilot
 from .pipeline import Hosts
 from .problem import Problem
 from .progress import Progress
-from .proposers.sweep import as_proportion
+from .proposers.swept_trees import as_proportion
 from .result import SearchResult
 from .selection import FINALISTS, Selector
 from .settings import DEFAULT_BUDGET, LEAST_WORK_PER_SECOND, EvidenceSettings, budgeted, exhaustive

@@ -25,7 +25,8 @@ from .._noise.true_x import calibrated, seen_by
 from .._regression.marginal import marginalised
 from .._scoring.criteria import LENGTH, SAME_SCORE, SCORE, Criterion, DescriptionLength, HeldOut, Penalised
 from .._scoring.description import Language, describe
-from .archive import Archive, Candidate, front_of
+from .archive import Archive
+from .candidates import Candidate, appraise, front_of
 from .finals import Finals
 from .guesses import as_usually_written, fitted_guess
 from .reweighting import Explained, contenders, explanation, refitted, stand_in
@@ -86,7 +87,7 @@ class Selector:
             problem.reweights
             and problem.settings.any_formula
             and self.held_out is None  # to which it has been fitted
-            and self.archive.appraise(reference.expr, Status.CONVERGED, None)
+            and appraise(problem, reference.expr, Status.CONVERGED, None)
         )
         chosen += [own] if own and own.ranks else []
         finalists = self._finalists(chosen, reference, data, refit)
@@ -223,7 +224,7 @@ class Selector:
         for f in finalists:
             objective = f.noise.objective(*seen_by(f.expr, data))
             shorter = describe(f.expr, objective, archive.problem.language, WORKING_ROWS).reduced
-            candidate = shorter and archive.appraise(shorter, f.status, f.origin.tree)
+            candidate = shorter and appraise(archive.problem, shorter, f.status, f.origin.tree)
             if candidate and candidate.eligible:
                 f, reduced[skeleton(candidate.expr)] = f._replace(ranks=False), candidate
             kept.append(f)

@@ -157,6 +157,18 @@ class PatienceSettings:
 
 
 @dataclass(frozen=True)
+class LagSettings:
+    """A task is heard only after so much other work has been planned. More lag fills more cores, but a new model
+    then waits longer to be a parent. So there is none while most laws are found, and then it grows slowly."""
+
+    least_work: float = 1000
+    growth: float = 3.0
+
+    def at(self, work: float) -> float:
+        return self.growth * max(work - self.least_work, 0) ** 0.5
+
+
+@dataclass(frozen=True)
 class NoiseSettings:
     contenders: int = 3  # formulas, of which the one that explains the data best decides
     most_structure: float = 0.3  # the correlation of neighbouring residuals, above which they are misfit and not noise
@@ -189,6 +201,7 @@ class Settings:
     evidence: EvidenceSettings = EvidenceSettings()
     patience: PatienceSettings = PatienceSettings()
     noise: NoiseSettings = NoiseSettings()
+    lag: LagSettings = LagSettings()
 
     def shares(self, n_variables: int) -> dict[str, float]:
         """Of the work, for each proposer of a view."""
@@ -226,6 +239,7 @@ def exhaustive(primitives: Sequence[Primitive]) -> Settings:
         race=RaceSettings(iterations=60, usual_kernel_only=False),
         sweep=sweep,
         tidying=TidyingSettings(leaders=5, runners_up=5),
+        lag=LagSettings(growth=0),
     )
 
 

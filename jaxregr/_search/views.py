@@ -1,7 +1,11 @@
 """The part of a model that a proposer rewrites, and the variables that it writes it in."""
 
+import copy
+import pickle
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +16,8 @@ from .._core.operators import MUL, SUB
 from .._core.template import Slot
 from .._scoring.reduction import Reduction
 from .._terms.holes import asked_of
-from .archive import Archive, Candidate
+from .archive import Archive
+from .candidates import Candidate
 from .problem import Problem
 
 
@@ -22,6 +27,20 @@ class View:
     def __init__(self, problem: Problem, slot: Slot) -> None:
         self.problem, self.slot = problem, slot
         self.variables = slot.variables(problem.data.names)
+        self._tools: dict[Hashable, Any] = {}
+
+    def tool[T](self, kind: Callable[..., T], *settings: Hashable) -> T:
+        """`kind(view, *settings)`, made once in each process. That is not counted as work, which it would be twice."""
+        if (kind, settings) not in self._tools:
+            self._tools[kind, settings] = kind(self, *settings)
+        return self._tools[kind, settings]
+
+    @cached_property
+    def packed(self) -> bytes:
+        """For another process."""
+        light = copy.copy(self)
+        vars(light).update(problem=self.problem.without_table(), centred=self.centred, _tools={})
+        return pickle.dumps(light)
 
     @cached_property
     def data(self) -> Dataset:

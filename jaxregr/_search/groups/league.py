@@ -22,7 +22,7 @@ from ..._noise.objective import Objective
 from ..._noise.true_x import seen_by
 from ..archive import Archive
 from ..problem import Problem
-from ..proposers.moves import Moves
+from ..proposers.moves import Moves, short_fillings
 from ..proposers.tidying import simpler_models
 from ..settings import MAX_NODES
 from ..views import views_of
@@ -121,7 +121,11 @@ class League:
     def grow(self, scout: Archive) -> None:
         """`scout` is a search of the panel's first group."""
         if parent := self._parent("growth", len(self.entries)):
-            moves = [move for view in views_of(scout.problem) for move in Moves(view).neighbours(parent.expr, scout)]
+            moves = [
+                move
+                for view in views_of(scout.problem)
+                for move in Moves(view).neighbours(parent.expr, short_fillings(view, scout, parent.expr))
+            ]
             most = self.problem.settings.growth.most_nodes_proposed // (node_count(parent.expr) + 4)
             moves = [moves[i] for i in np.random.default_rng(next(self._steps)).permutation(len(moves))[:most]]
             self._offer([move.expr for move in moves], parent, np.array([move.n_starts for move in moves]))

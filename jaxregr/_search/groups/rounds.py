@@ -22,7 +22,7 @@ from ..._models.records import Scores
 from ..._noise.true_x import seen_by
 from ..._regression.grouped import grouped_model, typical_values
 from ..._scoring.criteria import SCORE
-from ..archive import front_of
+from ..candidates import front_of
 from ..driver import Driver
 from ..guesses import guessed
 from ..pipeline import Hosts

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from ..._core.expression import without_names
 from ..._io.documents import Record
-from ..archive import Archive, Candidate
-from ..race import Proposal
+from ..archive import Archive
+from ..candidates import Candidate
 from ..settings import MAX_NODES
+from ..tasks import Plan
 from ..views import View
 
 
@@ -16,8 +17,12 @@ class Proposer(ABC):
         self.problem, self.view = view.problem, view
 
     @abstractmethod
-    def propose(self, archive: Archive) -> Proposal | None:
-        """The next candidates, or None if there are none for now."""
+    def plan(self, archive: Archive) -> Plan | None:
+        """What to try next, or None if there is nothing for now."""
+
+    def hear(self, report: Record) -> None:
+        """For a proposer whose proposals report."""
+        raise NotImplementedError
 
     @abstractmethod
     def state(self) -> Record:

@@ -5,16 +5,17 @@ import numpy as np
 from ..._core.expression import Expr, evaluate
 from ..._fitting.engine import BLOCK, Fitter
 from ..._fitting.losses import SQUARED
-from ..problem import Problem
 from ..race import Screening
+from ..views import View
 
 
 class CondensedRows:
     """A small sample cannot see a gain of a few percent through its noise. With one or two variables, each cluster
     of rows is replaced by the model's value at its centre plus its mean residual, which keeps nearly all the signal."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, data = problem, problem.working.data
+    def __init__(self, view: View) -> None:
+        self._problem = problem = view.problem
+        data = problem.working.data
         self._size = BLOCK if len(data.columns) == 1 else 2 * BLOCK
         self._clusters = None
         if len(data.columns) <= 2 and len(data) > self._size and problem.working.is_least_squares:

@@ -5,6 +5,7 @@ products judge thousands of terms at every place, with the model's own parameter
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,9 +17,11 @@ from ..._core.operators import ADD, CONSTANT, DIV, EXP, MUL
 from ..._core.rounding import unit_rows
 from ..._terms.dictionary import Terms, monomials
 from ..._terms.shapes import DECAY, HYPERBOLA, LOCAL, POWER, WAVE, allowed, on_grids
-from ..archive import Archive, Candidate
+from ..archive import Archive
+from ..candidates import Candidate
 from ..race import Proposal, propose
 from ..settings import MAX_NODES
+from ..tasks import Plan
 from ..views import View
 from .base import FromParents
 from .moves import cores
@@ -38,19 +41,11 @@ class _Place(NamedTuple):
 
 
 class Corrections(FromParents):
-    def __init__(self, view: View) -> None:
-        super().__init__(view)
-        self._settings = self.problem.settings.corrections
-        self._data = self.problem.working.data.rows(slice(self._settings.rows))
-        self._columns = view.data.columns[:, : self._settings.rows]
-
-    def propose(self, archive: Archive) -> Proposal | None:
+    def plan(self, archive: Archive) -> Corrected | None:
         if (parent := self.next_guess(archive) or self._next_parent(archive)) is None:
             return None
         self.use(parent)
-        with np.errstate(all="ignore"):
-            found = list(filter(self.problem.may_allow, self._corrected(parent.expr)))
-        return propose(self.problem, found, n_starts=1)
+        return Corrected(parent.expr)
 
     def _next_parent(self, archive: Archive) -> Candidate | None:
         """The best by rough score, at a size with few parents yet. Every other one is plain."""
@@ -63,9 +58,25 @@ class Corrections(FromParents):
             waiting = [c for c in waiting if c.plain] or waiting
         return min(waiting, key=lambda c: c.rough + sum(taken[c.nodes - 1 : c.nodes + 2]), default=None)
 
+
+@dataclass(frozen=True)
+class Corrected(Plan):
+    parent: Expr
+
+    def proposal(self, view: View) -> Proposal | None:
+        with np.errstate(all="ignore"):
+            found = list(filter(view.problem.may_allow, view.tool(_Corrector).corrected(self.parent)))
+        return propose(view.problem, found, n_starts=1)
+
+
+class _Corrector:
+    def __init__(self, view: View) -> None:
+        self.problem, self.view, self._settings = view.problem, view, view.problem.settings.corrections
+        self._data = self.problem.working.data.rows(slice(self._settings.rows))
+        self._columns = view.data.columns[:, : self._settings.rows]
+
     @cached_property
     def _kinds_of_term(self) -> list[Terms]:
-        """Not counted as work, since a resumed search would count it twice."""
         centred, count = self.view.centred, len(self.view.variables)
         sizes, vocabulary = (2 * count, min(12 * count**2, 400)), self.problem.constraints.vocabulary
         kinds = [monomials(centred, self._columns, size).within(vocabulary).terms for size in sizes]
@@ -78,7 +89,7 @@ class Corrections(FromParents):
             on_grids([shape], leaves, self._columns) for shape in allowed(shapes, self.problem.constraints.vocabulary)
         ]
 
-    def _corrected(self, expr: Expr) -> Iterator[Expr]:
+    def corrected(self, expr: Expr) -> Iterator[Expr]:
         data, view, meter = self._data, self.view, self.problem.meter
         own = data.whiten(jacobian(expr, data.columns).T)
         basis = np.linalg.qr(unit_rows(own.T).T)[0].T

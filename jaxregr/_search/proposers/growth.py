@@ -2,17 +2,43 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
+from ..._core.expression import Expr
 from ..._io.documents import Record
-from ..archive import Archive, Candidate
+from ..archive import Archive
+from ..candidates import Candidate
 from ..race import Proposal, propose
 from ..settings import MAX_NODES
+from ..tasks import Plan
 from ..views import View
 from .base import FromParents
 from .condensing import CondensedRows
-from .moves import Moves
+from .moves import Moves, short_fillings
+
+
+@dataclass(frozen=True)
+class Neighbourhood(Plan):
+    parent: Candidate
+    others: list[Expr]  # fillings that may be joined to it
+    turn: int
+
+    def proposal(self, view: View) -> Proposal | None:
+        problem, parent, settings = view.problem, self.parent, view.problem.settings.growth
+        found = view.tool(Moves).neighbours(parent.expr, self.others)
+        # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
+        shuffled = np.random.default_rng([problem.seed, self.turn]).permutation(len(found))
+        order = np.lexsort((shuffled, np.array([1 < neighbour.n_starts < 4 for neighbour in found])))
+        found = [found[i] for i in np.sort(order[: settings.most_nodes_proposed // (parent.nodes + 4)])]
+        return propose(
+            problem,
+            [neighbour.expr for neighbour in found],
+            n_starts=np.array([neighbour.n_starts for neighbour in found]),
+            screening=view.tool(CondensedRows).around(parent.expr),
+            depth=settings.depth,
+        )
 
 
 class Growth(FromParents):
@@ -20,30 +46,13 @@ class Growth(FromParents):
         super().__init__(view)
         self._settings = self.problem.settings.growth
         self.visits = Counter[int]()  # how many parents there have been of each size
-        self._moves, self._condensed = Moves(view), CondensedRows(self.problem)
 
-    def propose(self, archive: Archive) -> Proposal | None:
+    def plan(self, archive: Archive) -> Neighbourhood | None:
         if (parent := self.next_guess(archive) or self._next_parent(archive)) is None:
             return None
         self.use(parent)
         self.visits[parent.nodes] += 1
-        found = self._moves.neighbours(parent.expr, archive)
-        # If there are too many, those that cost least or promise most go first: the ones with fewest or most starts.
-        order = np.lexsort(
-            (
-                np.random.default_rng([self.problem.seed, self.visits.total()]).permutation(len(found)),
-                np.array([1 < neighbour.n_starts < 4 for neighbour in found]),
-            )
-        )
-        found = [found[i] for i in np.sort(order[: self._settings.most_nodes_proposed // (parent.nodes + 4)])]
-        n_starts = np.array([neighbour.n_starts for neighbour in found])
-        return propose(
-            self.problem,
-            [neighbour.expr for neighbour in found],
-            n_starts=n_starts,
-            screening=self._condensed.around(parent.expr),
-            depth=self._settings.depth,
-        )
+        return Neighbourhood(parent, short_fillings(self.view, archive, parent.expr), self.visits.total())
 
     def state(self) -> Record:
         return super().state() | {"visits": list(self.visits.items())}

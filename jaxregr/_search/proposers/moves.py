@@ -27,7 +27,8 @@ from ..._core.primitives import has_free_constant
 from ..._core.printer import node_count
 from ..._fitting.starts import strongest_cycles
 from ..._terms.shapes import LOCAL
-from ..archive import Archive, front_of
+from ..archive import Archive
+from ..candidates import front_of
 from ..views import View
 
 # In these, s is the subtree and v a variable. `zero` and `one` are parameters that start at that value, so that
@@ -82,6 +83,12 @@ def cores(expr: Expr) -> list[Expr]:
     return widest[-1:]
 
 
+def short_fillings(view: View, archive: Archive, parent: Expr) -> list[Expr]:
+    """Those of the front, which may be what the parent lacks."""
+    front = front_of(archive.members)
+    return [view.filling(c.expr) for c in front if 1 < c.nodes <= 12 and c.expr is not parent and view.holds(c)]
+
+
 class Neighbour(NamedTuple):
     expr: Expr
     n_starts: int = 1
@@ -92,10 +99,10 @@ class Moves:
         self.problem, self._view = view.problem, view
         self._leaves = list(dict.fromkeys([*view.variables, *view.centred]))
 
-    def neighbours(self, parent: Expr, archive: Archive) -> list[Neighbour]:
+    def neighbours(self, parent: Expr, others: list[Expr]) -> list[Neighbour]:
         """The first is the parent itself, from new starts."""
         problem, view, inner = self.problem, self._view, self._view.filling(parent)
-        moves = list(self._open_moves(inner, parent, archive))
+        moves = list(self._open_moves(inner, parent, others))
         if problem.constraints.vocabulary.only is not None:  # the user's own list
             moves += self._primitive_moves(inner)
         wholes = (Neighbour(view.filled(parent, expr), n_starts) for expr, n_starts in moves)
@@ -121,7 +128,7 @@ class Moves:
                 for leaf in leaves:
                     yield Neighbour(without_names(_fill(_JOINS[0], inner, primitive.apply([leaf], "_new"))), 12)
 
-    def _open_moves(self, inner: Expr, parent: Expr, archive: Archive) -> Iterator[Neighbour]:
+    def _open_moves(self, inner: Expr, parent: Expr, others: list[Expr]) -> Iterator[Neighbour]:
         is_short = node_count(inner) < 12
         for node, above, rebuild in sites(inner):
             changes = [_fill(text, node, leaf) for text in _GENTLE_MIXES for leaf in self._leaves]
@@ -144,7 +151,7 @@ class Moves:
         for leaf in self._view.variables:
             if nodes(inner).count(leaf) > 1:
                 yield from (Neighbour(_throughout(inner, leaf, text)) for text in _THROUGHOUT)
-        for addition in self._additions(parent, archive):
+        for addition in [*self._additions(parent), *others]:
             yield from (Neighbour(_fill(text, inner, addition), 6) for text in _JOINS)
 
     def _upheavals(self, node: Expr) -> Iterator[Expr]:
@@ -163,8 +170,8 @@ class Moves:
         if node.op is not VARIABLE and len(self._leaves) <= 2:
             yield from (_fill(text, leaf) for text in _SHAPES for leaf in self._leaves)
 
-    def _additions(self, parent: Expr, archive: Archive) -> Iterator[Expr]:
-        """What may be missing from the whole: a simple shape, a wave or peak seen in the residuals, another model."""
+    def _additions(self, parent: Expr) -> Iterator[Expr]:
+        """What may be missing from the whole: a simple shape, or a wave or peak seen in the residuals."""
         data = self.problem.working.data
         residuals = data.residuals(evaluate(parent, data.columns))
         for leaf in self._view.centred:
@@ -180,9 +187,6 @@ class Moves:
                 strength = bumps @ residuals / np.sqrt((bumps**2).sum(axis=1) + 1e-9)
                 for centre in centres[[strength.argmax(), strength.argmin()]].tolist():
                     yield from (_starting_at(_fill(text, leaf), sharpness, -centre) for text in _FEATURES[:2])
-        for other in front_of(archive.members):
-            if 1 < other.nodes <= 12 and other.expr is not parent and self._view.holds(other):
-                yield self._view.filling(other.expr)
 
 
 def _starting_at(expr: Expr, *values: float) -> Expr:

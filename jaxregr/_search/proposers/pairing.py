@@ -5,7 +5,11 @@ rounding: its fitted form lies far behind mimics that have fewer parameters.
 """
 
 import itertools
+from dataclasses import dataclass
 
+import numpy as np
+
+from ..._core.expression import Expr
 from ..._io.documents import Record
 from ..._terms import transforms
 from ..._terms.compositions import AS_IN_LAWS, compositions
@@ -15,6 +19,7 @@ from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
 from ..race import Proposal, propose
 from ..settings import WORK_PER_UNIT
+from ..tasks import Plan
 from ..views import View
 from .base import Proposer
 
@@ -27,38 +32,50 @@ _TRANSFORMS = (
 )
 
 
+def _dictionary(view: View, size: int) -> Terms:
+    grammar = AS_IN_LAWS.within(view.problem.constraints.vocabulary, view.variables[0])
+    return distinct_shapes(compositions(grammar, view.variables, view.data.columns[:, :MAX_ROWS], size))
+
+
+@dataclass(frozen=True)
+class Pairs(Plan):
+    size: int  # of the dictionary
+    reach: float
+    transform: int
+    target: tuple[np.ndarray, np.ndarray]  # with its weights
+    around: Expr
+
+    def _work(self, view: View, size: int) -> float:
+        pairs = sum((rows.stop - rows.start) * (ends.stop - ends.start) for rows, ends in blocks(size, self.reach))
+        return view.problem.settings.costs.pair * pairs + size * len(self.target[0]) * (0.1 if self.transform else 0.3)
+
+    def least_work(self, view: View) -> float:
+        return self._work(view, self.size)
+
+    def proposal(self, view: View) -> Proposal | None:
+        problem, terms, kept = view.problem, view.tool(_dictionary, self.size), view.problem.settings.pairing.kept
+        problem.meter.work += self._work(view, terms.size)
+        found = best_pairs(terms, *self.target, self.reach, kept)
+        forms = (view.filled(self.around, _TRANSFORMS[self.transform].undone(form)) for form in found)
+        return propose(problem, list(filter(problem.may_allow, forms)), n_starts=1, depth=kept)
+
+
 class Pairing(Proposer):
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self._settings, self._done = self.problem.settings.pairing, 0  # stages
-        self._stages = list(itertools.product(self._settings.levels, _TRANSFORMS))
-        self._dictionaries: dict[int, Terms] = {}
+        self._stages = list(itertools.product(self.problem.settings.pairing.levels, range(len(_TRANSFORMS))))
+        self._done = 0  # stages
 
-    def propose(self, archive: Archive) -> Proposal | None:
-        problem, view, costs = self.problem, self.view, self.problem.settings.costs
+    def plan(self, archive: Archive) -> Pairs | None:
+        problem, view = self.problem, self.view
         if view.is_whole and problem.meter.work < problem.settings.splitting.least_work * WORK_PER_UNIT:
             return None
         while self._done < len(self._stages):
-            ((size, reach), transform), self._done = self._stages[self._done], self._done + 1
-            target = transform.target(*view.target(archive, MAX_ROWS))
-            if target is None or not (target[0] * target[1]).any():
-                continue
-            terms = self._dictionary(size)
-            pairs = sum((rows.stop - rows.start) * (ends.stop - ends.start) for rows, ends in blocks(terms.size, reach))
-            problem.meter.work += costs.pair * pairs + terms.values.size * (0.3 if transform is _TRANSFORMS[0] else 0.1)
-            found, around = best_pairs(terms, *target, reach, self._settings.kept), view.surroundings(archive)
-            forms = (view.filled(around, transform.undone(form)) for form in found)
-            if allowed := list(filter(problem.may_allow, forms)):
-                return propose(problem, allowed, n_starts=1, depth=self._settings.kept)
-        self._dictionaries = {}
+            (level, transform), self._done = self._stages[self._done], self._done + 1
+            target = _TRANSFORMS[transform].target(*view.target(archive, MAX_ROWS))
+            if target is not None and (target[0] * target[1]).any():
+                return Pairs(*level, transform, target, view.surroundings(archive))
         return None
-
-    def _dictionary(self, size: int) -> Terms:
-        if size not in self._dictionaries:
-            leaves, columns = self.view.variables, self.view.data.columns[:, :MAX_ROWS]
-            grammar = AS_IN_LAWS.within(self.problem.constraints.vocabulary, leaves[0])
-            self._dictionaries = {size: distinct_shapes(compositions(grammar, leaves, columns, size))}
-        return self._dictionaries[size]
 
     def state(self) -> Record:
         return {"done": self._done}

@@ -10,7 +10,7 @@ from ..._core.primitives import has_free_constant
 from ..._fitting.solution import Status
 from ..archive import Archive
 from ..problem import Problem
-from .sweep import as_proportion
+from .swept_trees import as_proportion
 
 
 def admit_simplest(archive: Archive) -> list[Expr]:

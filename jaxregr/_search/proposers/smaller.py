@@ -16,11 +16,12 @@ from ..._io.documents import Record, unpacked
 from ..._noise.base import Gaussian
 from ..._scoring.criteria import SCORE
 from ..._terms.dictionary import Step
-from ..archive import Archive, Candidate
+from ..archive import Archive
+from ..candidates import Candidate
 from ..constraints import Constraints
 from ..problem import Problem
-from ..race import Proposal, propose
 from ..settings import WORK_PER_UNIT
+from ..tasks import Formulas
 from ..views import View
 from .base import Proposer
 
@@ -81,7 +82,7 @@ class BySmallerSearches(Proposer):
         errors = (data.y - evaluate(archive.leader.expr, data.columns)) * weights
         return float(np.sum(errors**2) / np.float64(weighted_squares(data.y, weights)))
 
-    def propose(self, archive: Archive) -> Proposal | None:
+    def plan(self, archive: Archive) -> Formulas | None:
         problem, settings = archive.problem, self._settings
         if problem.meter.work < settings.least_work * WORK_PER_UNIT or not self._applies:
             return None
@@ -91,7 +92,8 @@ class BySmallerSearches(Proposer):
             return None
         self._planned += not self._searches
         problem.meter.work += step.work
-        return propose(problem, list(filter(problem.may_allow, step.formulas)), n_starts=1, depth=settings.depth)
+        allowed = list(filter(problem.may_allow, step.formulas))
+        return Formulas(allowed, depth=settings.depth) if allowed else None
 
     def state(self) -> Record:
         searches = self._saved or {i: search.state() for i, search in self._searches.items()}

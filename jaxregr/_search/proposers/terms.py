@@ -14,8 +14,8 @@ from ..._terms.polynomials import Polynomials
 from ..._terms.relevance import relevant_columns
 from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
-from ..race import Proposal, propose
 from ..settings import WORKING_ROWS
+from ..tasks import Formulas
 from ..views import View
 from .base import Proposer
 
@@ -36,7 +36,7 @@ class TermSearch(Proposer):
         self._stage = self._step = 0  # how many are finished
         self._target: np.ndarray | None = None  # of the filling, and its weights
 
-    def propose(self, archive: Archive) -> Proposal | None:
+    def plan(self, archive: Archive) -> Formulas | None:
         problem, view = self.problem, self.view
         if not view.slot.has_one_value:
             return None
@@ -46,7 +46,7 @@ class TermSearch(Proposer):
             problem.meter.work += work
             around = view.surroundings(archive)
             if models := list(filter(problem.may_allow, (view.filled(around, formula) for formula in formulas))):
-                return propose(problem, models, n_starts=1)
+                return Formulas(models)
         return None
 
     def _follow(self, archive: Archive) -> None:

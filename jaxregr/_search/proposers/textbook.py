@@ -7,8 +7,8 @@ from ..._core.operators import MUL, POW
 from ..._io.documents import Record
 from ..._scoring.prior import known_curves
 from ..archive import Archive
-from ..race import Proposal, propose
 from ..settings import WORK_PER_UNIT
+from ..tasks import Formulas
 from ..views import View
 from .base import Proposer
 
@@ -28,11 +28,11 @@ class Textbook(Proposer):
         self._loss = math.inf  # the leader's, then
         self._powers = 0  # how many have been tried
 
-    def propose(self, archive: Archive) -> Proposal | None:
+    def plan(self, archive: Archive) -> Formulas | None:
         problem, view, settings = self.problem, self.view, self._settings
         laws, around = self._plain(archive) or self._of_a_power(), view.surroundings(archive)
         allowed = list(filter(problem.may_allow, (view.filled(around, law) for law in laws)))
-        return propose(problem, allowed, n_starts=settings.starts, depth=settings.depth)
+        return Formulas(allowed, settings.starts, settings.depth) if allowed else None
 
     def _plain(self, archive: Archive) -> list[Expr]:
         weights = float(self.problem.working.weights.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from ..._core.operators import ADD, CONSTANT, LOG, MUL, PARAMETER, POW, SUB, VAR
 from ..._core.printer import node_count
 from ..._core.simplify import simplify
 from ..._terms.subsets import MAX_ROWS
-from ..archive import Archive, front_of
+from ..archive import Archive
+from ..candidates import Candidate, front_of
 from ..problem import Problem
 from ..race import Proposal, propose
+from ..tasks import Plan
+from ..views import View
 from .base import FromParents
 from .limits import at_their_limits
 
@@ -112,8 +116,26 @@ def simpler_models(expr: Expr, problem: Problem) -> Iterator[tuple[Expr, int]]:
             yield slot.filled(expr, form), rounded
 
 
+@dataclass(frozen=True)
+class SimplerModels(Plan):
+    parents: list[Candidate]
+
+    def proposal(self, view: View) -> Proposal | None:
+        problem, expressions, ceilings = view.problem, [], []
+        for parent in self.parents:
+            variance = float(problem.working.variance(parent.loss))
+            # The model itself goes too, to finish a fit that ran out of iterations.
+            for form, rounded in [(parent.expr, 0), *simpler_models(parent.expr, problem)]:
+                expressions.append(form)
+                # Among so many formulas some constant is always near a simple number, and description length would
+                # pay several standard errors for it. So the data must not object by more than about two.
+                is_tested = rounded and problem.settings.any_formula
+                ceilings.append(parent.loss + (2 + 2 * rounded) * variance if is_tested else np.inf)
+        return propose(problem, expressions, self.parents[0].tree, n_starts=2, ceiling=np.array(ceilings))
+
+
 class Tidying(FromParents):
-    def propose(self, archive: Archive) -> Proposal | None:
+    def plan(self, archive: Archive) -> SimplerModels | None:
         problem, settings = self.problem, self.problem.settings
         leaders = archive.shortlist(settings.tidying.leaders)
         front = front_of(archive.members)[
@@ -125,16 +147,6 @@ class Tidying(FromParents):
         # A variant inherits its origin's tree, so only origins with no tree share a proposal.
         room = 0 if settings.sweep.runs_ahead and problem.complexity else settings.tidying.nodes_together
         chosen = [c for i, c in enumerate(waiting) if i == 0 or sum(c.nodes for c in waiting[: i + 1]) <= room]
-        expressions, ceilings = [], []
         for candidate in chosen:
             self.use(candidate)
-            variance = float(problem.working.variance(candidate.loss))
-            # The model itself goes too, to finish a fit that ran out of iterations.
-            for form, rounded in [(candidate.expr, 0), *simpler_models(candidate.expr, problem)]:
-                expressions.append(form)
-                # Among so many formulas some constant is always near a simple number, and description length would
-                # pay several standard errors for it. So the data must not object by more than about two.
-                ceilings.append(
-                    candidate.loss + (2 + 2 * rounded) * variance if rounded and settings.any_formula else np.inf
-                )
-        return propose(problem, expressions, chosen[0].tree if chosen else None, n_starts=2, ceiling=np.array(ceilings))
+        return SimplerModels(chosen) if chosen else None
