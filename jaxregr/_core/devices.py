@@ -1,6 +1,7 @@
 """The hardware that work may use. Nothing here runs on import."""
 
 import os
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from functools import cache
 import jax
 from jaxlib.xla_client import make_cpu_client
 
+_environment = threading.Lock()
 _others_are_busy = ContextVar("others_are_busy", default=False)
 
 
@@ -29,6 +31,21 @@ def cpu_device() -> jax.Device:
         return jax.local_devices(backend="cpu")[0]
     # JAX_PLATFORMS=cuda names the accelerator to use. Small and float64 work would crawl there.
     return make_cpu_client().local_devices()[0]  # type: ignore[attr-defined]
+
+
+@cache
+def kernel_device() -> jax.Device:
+    """A CPU client with no pool of threads, whose calls run on the thread that makes them. Given a pool, XLA would
+    share out the kernel's tiny steps instead of emitting them as one function, and take four times as long."""
+    cpu_device()  # JAX's own client must not be made while the variable is set
+    with _environment:
+        outside = os.environ.get("PJRT_NPROC")
+        os.environ["PJRT_NPROC"] = "1"
+        try:
+            return make_cpu_client(asynchronous=False).local_devices()[0]  # type: ignore[attr-defined]
+        finally:
+            os.environ.pop("PJRT_NPROC")
+            os.environ |= {"PJRT_NPROC": outside} if outside else {}
 
 
 def accelerators() -> tuple[jax.Device, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from .._core import operators as ops
-from .._core.devices import cpu_device, usable_cores
+from .._core.devices import kernel_device, usable_cores
 from .._core.programs import Programs
 from .accelerator import RUNGS, Accelerator, current_accelerator, rungs_of
 from .compilation import compiled
@@ -219,7 +219,7 @@ class Fitter:
             n_programs=n_programs,
             n_jobs=n_jobs,
             form=Form.LOOP,
-            devices=(cpu_device(),),
+            devices=(kernel_device(),),
         )
 
     def _device_bucket(
