@@ -149,7 +149,7 @@ def test_bad_options_name_their_cause(options, cause):
 
 def test_the_kernel_is_one_function_on_any_number_of_cores(run_python, tmp_path):
     """XLA's runtime would take four times as long over its steps."""
-    code = "import jaxregr; jaxregr.fit_many(['a*exp(b*x)'], range(9), range(9)); import os; print(os.environ['PJRT_NPROC'])"
+    code = "import os, jaxregr; jaxregr.fit_many(['a*exp(b*x)'], range(9), range(9)); print(os.environ['PJRT_NPROC'])"
     assert run_python(code, PJRT_NPROC="8", JAXREGR_CACHE="", XLA_FLAGS=f"--xla_dump_to={tmp_path}") == "8\n"
     kernels = len(list(tmp_path.glob("*one_function.before_optimizations.txt")))
     assert len(list(tmp_path.glob("*one_function*.o"))) == kernels > 0

@@ -53,13 +53,15 @@ class Agenda:
     def has_one_due(self) -> bool:
         return bool(self._items) and self._items[0].due <= self.clock
 
+    def dues_of(self, proposer: str) -> list[float]:
+        return [item.due for item in self._items if item.proposer == proposer]
+
     def add(self, proposer: str, task: Task, view: View, lag: float) -> float:
         """Returns the estimate of its work. Without `lag` it is due at once."""
         estimate = max(self._usual.get(proposer, _FIRST_GUESS), task.plan.least_work(view), _LEAST_ESTIMATE)
         self.clock += estimate
-        earlier = [item.due for item in self._items if item.proposer == proposer]
         # While one core does a long task, the others need as much to do.
-        due = max([self.clock + lag + estimate, *earlier]) if lag else 0.0
+        due = max([self.clock + lag + estimate, *self.dues_of(proposer)]) if lag else 0.0
         offer = CREW.offer(task, view, estimate, len(self._items)) if lag else None
         bisect.insort(self._items, Item(proposer, estimate, due, (task, view), offer), key=lambda item: item.due)
         return estimate

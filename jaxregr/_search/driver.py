@@ -234,6 +234,8 @@ class Driver:
         self.agenda.clock += work
         if task:
             work += self.agenda.add(proposer, task, self._views[proposer], lag)
+        elif not self.agenda.dues_of(proposer):
+            self.proposers[proposer].rest()
         self.spent[proposer] += work / WORK_PER_UNIT
         return task is not None
 

@@ -26,6 +26,7 @@ class Costs:
     steering: float = 300  # for each node and iteration of a fit within the limits on its shape
     merging: float = 1500  # for each pair of columns
     pair: float = 0.4  # of terms
+    term: float = 200  # about, for a whole stage of the term search
     grouped_fit: float = 1.5e5  # beside that of its rows
 
 

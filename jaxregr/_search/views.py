@@ -27,13 +27,16 @@ class View:
     def __init__(self, problem: Problem, slot: Slot) -> None:
         self.problem, self.slot = problem, slot
         self.variables = slot.variables(problem.data.names)
-        self._tools: dict[Hashable, Any] = {}
+        self._tools: dict[tuple[Any, ...], Any] = {}
 
     def tool[T](self, kind: Callable[..., T], *settings: Hashable) -> T:
         """`kind(view, *settings)`, made once in each process. That is not counted as work, which it would be twice."""
         if (kind, settings) not in self._tools:
             self._tools[kind, settings] = kind(self, *settings)
         return self._tools[kind, settings]
+
+    def forget(self, kind: Callable[..., Any]) -> None:
+        self._tools = {key: tool for key, tool in self._tools.items() if key[0] is not kind}
 
     @cached_property
     def packed(self) -> bytes:

@@ -20,6 +20,9 @@ class Proposer(ABC):
     def plan(self, archive: Archive) -> Plan | None:
         """What to try next, or None if there is nothing for now."""
 
+    def rest(self) -> None:  # noqa: B027
+        """It has no plan, and none under way, so it may free what is large."""
+
     def hear(self, report: Record) -> None:
         """For a proposer whose proposals report."""
         raise NotImplementedError

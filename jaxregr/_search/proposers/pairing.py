@@ -77,6 +77,9 @@ class Pairing(Proposer):
                 return Pairs(*level, transform, target, view.surroundings(archive))
         return None
 
+    def rest(self) -> None:
+        self.view.forget(_dictionary)
+
     def state(self) -> Record:
         return {"done": self._done}
 

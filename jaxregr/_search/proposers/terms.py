@@ -1,53 +1,86 @@
-"""Proposes the laws that linear regressions on many terms suggest, from small dictionaries to large ones."""
+"""Proposes the laws that linear regressions on many terms suggest."""
 
 import itertools
+import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
+from ..._core.expression import Expr
 from ..._io.documents import Record, unpacked
-from ..._terms import transforms
 from ..._terms.dictionary import Step
-from ..._terms.forms import Forms
-from ..._terms.polynomials import Polynomials
-from ..._terms.relevance import relevant_columns
-from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
-from ..settings import WORKING_ROWS
-from ..tasks import Formulas
+from ..race import Proposal, propose
+from ..settings import WORK_PER_UNIT, WORKING_ROWS
+from ..tasks import Formulas, Plan
 from ..views import View
 from .base import Proposer
+from .term_stages import Stages
 
-Stage = Iterator[Step]  # one kind of law on one dictionary, which does nothing until it is iterated
-_AROUND_PRODUCTS = (
-    transforms.IDENTITY,
-    transforms.SQUARE,
-    transforms.RECIPROCAL,
-    transforms.INVERSE_SQUARE,
-    transforms.EXPONENTIAL,
-)
+
+def _models(view: View, around: Expr, steps: Iterable[Step]) -> Iterator[list[Expr]]:
+    for formulas, work in steps:
+        view.problem.meter.work += work
+        if models := list(filter(view.problem.may_allow, (view.filled(around, formula) for formula in formulas))):
+            yield models
+
+
+@dataclass(frozen=True)
+class WholeStage(Plan):
+    target: np.ndarray
+    number: int
+    around: Expr
+
+    def least_work(self, view: View) -> float:
+        return view.problem.settings.costs.term * view.tool(Stages).of(self.target)[self.number].size
+
+    def proposal(self, view: View) -> Proposal | None:
+        steps = view.tool(Stages).of(self.target)[self.number].steps()
+        models = list(itertools.chain.from_iterable(_models(view, self.around, steps)))
+        return propose(view.problem, models, n_starts=1)
 
 
 class TermSearch(Proposer):
+    """At first it goes step by step, since any step may find the law. Once tasks lag, each is a whole stage."""
+
     def __init__(self, view: View) -> None:
         super().__init__(view)
-        self._settings, self._steps = self.problem.settings.terms, self._remaining_steps()
+        self._settings = self.problem.settings.terms
         self._stage = self._step = 0  # how many are finished
+        self._steps: Iterator[Step] | None = None  # the rest of this stage
         self._target: np.ndarray | None = None  # of the filling, and its weights
+        self._count = math.inf  # of stages
 
-    def plan(self, archive: Archive) -> Formulas | None:
+    def plan(self, archive: Archive) -> Plan | None:
         problem, view = self.problem, self.view
         if not view.slot.has_one_value:
             return None
         if self._target is None or problem.template.has_unknowns:
             self._follow(archive)
-        for formulas, work in self._steps:
-            problem.meter.work += work
-            around = view.surroundings(archive)
-            if models := list(filter(problem.may_allow, (view.filled(around, formula) for formula in formulas))):
+        assert self._target is not None
+        if self._stage >= self._count:
+            return None
+        stages, around = view.tool(Stages).of(self._target), view.surroundings(archive)
+        self._count = len(stages)
+        while self._stage < len(stages):
+            if not self._step and problem.settings.lag.at(problem.meter.work / WORK_PER_UNIT):
+                self._stage += 1
+                return WholeStage(self._target, self._stage - 1, around)
+            self._steps = self._steps or self._counted(stages[self._stage].steps())
+            if models := next(_models(view, around, self._steps), None):
                 return Formulas(models)
+            self._steps, self._stage, self._step = None, self._stage + 1, 0
         return None
+
+    def _counted(self, steps: Iterator[Step]) -> Iterator[Step]:
+        for step in itertools.islice(steps, self._step, None):
+            self._step += 1
+            yield step
+
+    def rest(self) -> None:
+        self.view.forget(Stages)
 
     def _follow(self, archive: Archive) -> None:
         """Begin again once the rest of the leader shows the target to have been off by more than its own error."""
@@ -57,7 +90,8 @@ class TermSearch(Proposer):
             change = lines @ np.linalg.lstsq(lines, target * weights)[0] - target * weights
             if np.mean(change**2) < self._settings.stale * archive.leader.loss / len(self.problem.working.data):
                 return
-            self._steps, self._stage, self._step = self._remaining_steps(), 0, 0
+            self._steps, self._stage, self._step = None, 0, 0
+            self._count = math.inf
         self._target = np.array([target, weights])
 
     def state(self) -> Record:
@@ -73,53 +107,3 @@ class TermSearch(Proposer):
         """Tells one choice and weighting of the rows from another, which a target does not outlast."""
         working = self.problem.working
         return zlib.crc32((working.data.y * working.weights).tobytes())
-
-    def _remaining_steps(self) -> Iterator[Step]:
-        for stage in itertools.islice(self._stages(), self._stage, None):
-            for step in itertools.islice(stage, self._step, None):
-                self._step += 1
-                yield step
-            self._stage, self._step = self._stage + 1, 0
-
-    def _levels(self, columns: np.ndarray, y: np.ndarray) -> list[tuple[list[int], int]]:
-        """The columns, and the size of their dictionary."""
-        (small, large), most = self._settings.dictionary_sizes, self._settings.most_variables
-        everything = [i for i, column in enumerate(columns) if np.ptp(column) > 0]
-        if len(y) < 5 or not np.ptp(y) or not everything:
-            return []
-        likely = [i for i in relevant_columns(columns, y) if i in everything] if len(everything) > 2 else []
-        likely = sorted(likely[:most]) or everything[:most]
-        levels = [(likely, small), (likely, large)][: len(likely)]  # one variable has too few terms for a second round
-        return levels + [(everything, large)] * (likely != everything and len(everything) <= most)
-
-    def _stages(self) -> Iterator[Stage]:
-        assert self._target is not None
-        problem, view, (y, weights) = self.problem, self.view, self._target
-        columns = view.data.columns[:, : len(y)]
-        rows = columns[:, :MAX_ROWS], y[:MAX_ROWS], weights[:MAX_ROWS]
-        for level, (chosen, size) in enumerate(self._levels(columns, y) if rows[2].any() else []):
-            leaves, centred = ([some[i] for i in chosen] for some in (view.variables, view.centred))
-            size = min(size, self._settings.terms_per_pair_of_variables * len(leaves) ** 2)
-            forms = Forms(leaves, *rows, size, problem.constraints.vocabulary)
-            if level == 0:
-                yield forms.products(relative=False, max_terms=0)
-                yield forms.products(relative=True, max_terms=0)
-            yield forms.products(relative=False, max_terms=3)
-            yield forms.sums(transforms.IDENTITY, rich=False, max_terms=8)
-            if level == 0:
-                polynomials = Polynomials(centred, *rows)
-                yield from (polynomials.sums(), polynomials.ratios(), forms.sums_of_shapes(centred))
-            for transform in (transforms.IDENTITY, transforms.SQUARE, transforms.RECIPROCAL):
-                yield forms.sums(transform, rich=True, max_terms=6)
-            yield forms.ratios(max_terms=6)
-            if level == 0:
-                yield forms.products(relative=True, max_terms=3)
-                for transform in (
-                    transforms.INVERSE_SQUARE,
-                    transforms.EXPONENTIAL,
-                    transforms.SINE,
-                    transforms.COSINE,
-                ):
-                    yield forms.sums(transform, rich=True, max_terms=4)
-                yield from map(forms.products_beside_a_number, _AROUND_PRODUCTS)
-                yield from (polynomials.ratios(transforms.SQUARE), forms.ratios(4, transforms.SQUARE))
