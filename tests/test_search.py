@@ -230,7 +230,7 @@ def test_an_interrupt_keeps_what_was_found(monkeypatch):
     def interrupted(*arguments):
         if next(calls) == 12:
             raise KeyboardInterrupt
-        finish(*arguments)
+        return finish(*arguments)
 
     monkeypatch.setattr(Race, "finish", interrupted)
     result = jr.search(X, np.exp(-X) + 0.01 * NOISE)
