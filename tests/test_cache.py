@@ -35,7 +35,7 @@ def test_a_foreign_entry_is_missing(folder, monkeypatch):
     (second,) = set(folder.iterdir()) - {first}
     second.write_bytes(first.read_bytes())
     assert (Entry("one").read(), Entry("two").read()) == (b"1", None)
-    monkeypatch.setattr(cache, "_MAKER", b"another release")
+    monkeypatch.setattr(cache, "MAKER", b"another release")
     assert Entry("one").read() is None
 
 

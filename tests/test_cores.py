@@ -8,16 +8,20 @@ from concurrent.futures import Future
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxregr as jr
+from jaxregr._core.devices import one_blas_thread
 from jaxregr._search import agenda, crew, settings
 
 RNG = np.random.default_rng(3)
 A, B, C = RNG.uniform(1, 3, (3, 3000))
 NOISE = 0.02 * RNG.normal(size=3000)
+LONG = np.sin(A * B) / (1 + A * B) + np.exp(np.sin(2.3 * C)) / np.sqrt(C + 0.7)
 CURVE = {"X": A[:150], "y": (np.sin(3 * A) / A + NOISE)[:150]}
 SEARCHES = {
     "more rows than the sample": {"X": {"a": A, "b": B}, "y": np.sin(A * B) + B + NOISE},
+    "smaller searches": {"X": {"a": A[:200], "b": B[:200], "c": C[:200]}, "y": LONG[:200], "budget": 2300},
     "counts": {"X": A[:200], "y": RNG.poisson(5 * A[:200] ** 2)},
     "a shape": {"X": A[:60], "y": (np.tanh(A) + NOISE)[:60], "shape": {"x": "increasing"}},
     "a template": {"X": {"a": A[:90], "b": B[:90]}, "y": (A**2 * np.exp(-B) + NOISE)[:90], "template": "f(a)*g(b) + c"},
@@ -42,7 +46,7 @@ def workers():
 
 def searched(monkeypatch, workers, cores, **options):
     monkeypatch.setattr(agenda, "CREW", workers)
-    monkeypatch.setattr(crew, "usable_cores", lambda: cores)
+    monkeypatch.setattr(crew, "_room", lambda: cores - 1)
     result = jr.search(**{"budget": 1200} | options)
     return result.budget, result.coverage.beyond, [model.formula for model in (result.best, *result.front)]
 
@@ -88,3 +92,19 @@ def test_a_checkpoint_keeps_the_tasks_that_were_under_way(workers, tmp_path, mon
         waiting |= {item[0] for item in json.loads(path.read_text())["agenda"]["items"]}
     assert {"sweep", "growth"} <= waiting
     assert searched(monkeypatch, workers, 2, checkpoint=path, **CURVE) == searched(monkeypatch, workers, 1, **CURVE)
+
+
+def test_a_label_that_cannot_be_pickled_starts_no_worker(monkeypatch):
+    searched(monkeypatch, workers := crew.Crew(), 4, X={(lambda: "a label"): CURVE["X"]}, y=CURVE["y"], budget=300)
+    assert not workers._threads
+
+
+def test_blas_has_one_thread_until_the_last_search_ends():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        with one_blas_thread:
+            jr.search(**CURVE, budget=1)
+            assert threads() == {1}
+        assert threads() == {2}

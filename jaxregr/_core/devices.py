@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import ContextDecorator, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
 import jax
 from jaxlib.xla_client import make_cpu_client
+from threadpoolctl import threadpool_limits
 
 _environment = threading.Lock()
 _others_are_busy = ContextVar("others_are_busy", default=False)
@@ -23,6 +24,27 @@ def one_core() -> Generator[None]:
     """While other processes have the rest."""
     with _others_are_busy.set(True):
         yield
+
+
+class _OneBlasThread(ContextDecorator):
+    """BLAS rounds differently with each number of threads. The limit is the process's, so the last user lifts it."""
+
+    _lock, _users, _limits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limits.enter_context(threadpool_limits(1, "blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.close()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 @cache

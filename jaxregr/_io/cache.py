@@ -22,7 +22,7 @@ def _hash_of_source() -> bytes | None:
 
 
 # Whatever other code made is foreign. It is read now, since an upgrade may replace the files while this code runs.
-_MAKER = _hash_of_source()
+MAKER = _hash_of_source()
 
 
 def _folder() -> Path | None:
@@ -37,8 +37,8 @@ class Entry:
 
     def __init__(self, *key: object) -> None:
         """The `repr` of the key must name all that the content depends on."""
-        self._name, folder = hashlib.sha256(repr((_MAKER, key)).encode()).hexdigest(), _folder()
-        self._path = folder / f"{self._name}.entry" if folder and _MAKER else None
+        self._name, folder = hashlib.sha256(repr((MAKER, key)).encode()).hexdigest(), _folder()
+        self._path = folder / f"{self._name}.entry" if folder and MAKER else None
 
     def exists(self) -> bool:
         return self._path is not None and os.path.exists(self._path)

@@ -6,8 +6,10 @@ under way at once, and the search still takes the same path on any number of cor
 
 import bisect
 from concurrent.futures import Future
+from contextlib import nullcontext
 from dataclasses import dataclass
 
+from .._core.devices import one_core
 from .._io.documents import Record
 from .crew import CREW
 from .race import Outcome
@@ -53,6 +55,10 @@ class Agenda:
     def has_one_due(self) -> bool:
         return bool(self._items) and self._items[0].due <= self.clock
 
+    @property
+    def work(self) -> float:
+        return sum(item.estimate for item in self._items)
+
     def dues_of(self, proposer: str) -> list[float]:
         return [item.due for item in self._items if item.proposer == proposer]
 
@@ -69,7 +75,7 @@ class Agenda:
     def hear(self) -> tuple[str, float, Outcome]:
         """The first task's proposer, estimate and outcome."""
         first, *later = self._items
-        with CREW.beside():
+        with one_core() if any(item.offer for item in self._items) else nullcontext():
             for item in sorted(later, key=lambda item: item.estimate):
                 if first.offer and first.offer.running() and item.take_back():
                     item.outcome()

@@ -49,15 +49,15 @@ class Checkpoint:
             raise ForeignError("a primitive, the outer function, the loss or the optimiser now computes something else")
 
     def save_if_due(self) -> None:
-        if (began := time.monotonic()) >= self._due:
+        if time.monotonic() >= self._due:
             self.save()
-            self._due = time.monotonic() + max(_LEAST_INTERVAL, (time.monotonic() - began) / _SHARE_OF_TIME)
 
     def save(self, refusing: tuple[type[OSError], ...] = ()) -> None:
         """A full disk costs the checkpoint, and not the search."""
         if not self._writes:
             return
         body = {"identity": self._identity, "behaviour": self._behaviour, **self._driver.state()}
+        began = time.monotonic()  # since that also did the tasks under way, which the search needed anyway
         try:
             write_document(self._path, "checkpoint", body)
         except refusing:
@@ -70,6 +70,7 @@ class Checkpoint:
                     2,
                 )
             self._warned = True
+        self._due = time.monotonic() + max(_LEAST_INTERVAL, (time.monotonic() - began) / _SHARE_OF_TIME)
 
 
 def _restore_format_1(document: Record, driver: Driver) -> None:

@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from .._core.devices import one_blas_thread
 from .._core.expression import evaluate, parameter
 from .._core.printer import to_text
 from .._core.programs import encode
@@ -106,6 +107,7 @@ class Driver:
     def work(self) -> int:
         return int(self.problem.meter.work / WORK_PER_UNIT)
 
+    @one_blas_thread
     def state(self) -> Record:
         return {
             "counters": [self.steps, self.archive.admitted, self.archive.trimmed_size],
@@ -120,6 +122,7 @@ class Driver:
             "archive": {key: of_candidate(candidate) for key, candidate in self.archive.by_key.items()},
         }
 
+    @one_blas_thread
     def restore(self, state: Record) -> None:
         self.begin_again(self.problem.with_evidence(state["evidence"]))
         self.steps, self.archive.admitted, self.archive.trimmed_size = state["counters"]
@@ -137,6 +140,7 @@ class Driver:
         for name in self.proposers.keys() & states.keys():
             self.proposers[name].restore(states[name])
 
+    @one_blas_thread
     def run(
         self, budget: float, time_left: Callable[[], float], after_step: Sequence[Callable[[], None]], least: float
     ) -> str:

@@ -31,6 +31,7 @@ from .._scoring.criteria import CRITERIA, LENGTH, SCORE
 from .._scoring.shape import bounds_of
 from .checkpoint import Checkpoint
 from .constraints import Constraints
+from .crew import CREW
 from .curve_limits import CurveLimits
 from .driver import Driver
 from .evidence import first_columns
@@ -45,7 +46,7 @@ from .progress import Progress
 from .proposers.swept_trees import as_proportion
 from .result import SearchResult
 from .selection import FINALISTS, Selector
-from .settings import DEFAULT_BUDGET, LEAST_WORK_PER_SECOND, EvidenceSettings, budgeted, exhaustive
+from .settings import DEFAULT_BUDGET, LEAST_WORK_PER_SECOND, WORK_PER_UNIT, EvidenceSettings, budgeted, exhaustive
 from .targets import for_each_target
 
 MAX_EXHAUSTIVE_VARIABLES = 100
@@ -213,9 +214,12 @@ def search(
     with ExitStack() as stack:
         add_scores = stack.enter_context(score_file(scores)) if scores is not None and hosts.rank == 0 else None
         driver = Driver(problem, hosts, add_scores)
+        stack.callback(CREW.withdraw)
 
         def time_left() -> float:
             reserve = 0 if time_limit is None else seconds_for_finals(driver.archive, len(whole), FINALISTS)
+            # A checkpoint holds the outcomes of the tasks under way, at about a millisecond a unit.
+            reserve += 0 if checkpoint is None else driver.agenda.work / WORK_PER_UNIT / 1000
             return began + seconds - min(seconds / 2, reserve) - time.monotonic()
 
         saver = None if checkpoint is None else Checkpoint(checkpoint, request, driver, writes=hosts.rank == 0)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.data import Dataset
+from .._core.devices import one_blas_thread
 from .._core.expression import Expr, call, evaluate, parameter, parameters, with_names, without_names
 from .._core.normal_form import skeleton
 from .._core.operators import MUL
@@ -71,6 +72,7 @@ class Selector:
     given: Dataset  # as the user gave it, whose y is `unit` times as large
     unit: float
 
+    @one_blas_thread
     @np.errstate(all="ignore")
     def select(self, refit: bool) -> Selection:
         """Without `refit`, which is quick, the parameters stay those of the rows that the search compared on."""

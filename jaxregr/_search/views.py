@@ -39,11 +39,16 @@ class View:
         self._tools = {key: tool for key, tool in self._tools.items() if key[0] is not kind}
 
     @cached_property
-    def packed(self) -> bytes:
-        """For another process."""
+    def packed(self) -> bytes | None:
+        """For another process, if one can work on it."""
+        if not self.problem.is_portable:
+            return None
         light = copy.copy(self)
         vars(light).update(problem=self.problem.without_table(), centred=self.centred, _tools={})
-        return pickle.dumps(light)
+        try:
+            return pickle.dumps(light)
+        except pickle.PicklingError, TypeError:  # a column's label may be any object
+            return None
 
     @cached_property
     def data(self) -> Dataset:

@@ -9,8 +9,11 @@ from functools import lru_cache
 import numpy as np
 
 from .._core.expression import parameter
+from .._core.primitives import PARAMETRIC
 from .._core.programs import encode
 from .._fitting.engine import Effort, Fitter
+from .._generation.enumeration import enumeration_of
+from .._io.cache import MAKER
 from .._scoring.prior import known_prior
 from . import crew, driver  # noqa: F401  (so that no task waits for an import)
 
@@ -20,7 +23,8 @@ def main() -> None:
     os.dup2(2, 1)  # so that nothing that a library prints can join them
     Fitter(np.eye(1, 8), np.arange(8.0)).prepare(encode([parameter()]), Effort(1, 1)).result()
     known_prior()
-    crew.send(os.path.realpath(crew.__file__), results)
+    enumeration_of(PARAMETRIC, 1)
+    crew.send(MAKER, results)
     view_of = lru_cache(maxsize=4)(pickle.loads)
     while True:
         (task, view), outcome = pickle.load(sys.stdin.buffer), None

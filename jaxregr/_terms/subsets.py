@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._core.devices import cpu_device
+from .._core.devices import kernel_device
 from .._core.expression import Expr
 from .._generation.equivalence import hash_rows
 from .dictionary import Terms
@@ -42,7 +42,7 @@ def _best_partners(
 
 def _on_cpu(array: np.ndarray) -> jax.Array:
     """A search's products take less time on one core than a GPU's code for them takes to compile."""
-    return jax.device_put(array, cpu_device())
+    return jax.device_put(array, kernel_device())
 
 
 class Regression:

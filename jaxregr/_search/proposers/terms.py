@@ -48,7 +48,7 @@ class TermSearch(Proposer):
     def __init__(self, view: View) -> None:
         super().__init__(view)
         self._settings = self.problem.settings.terms
-        self._stage = self._step = 0  # how many are finished
+        self._stage = self._step = 0  # how many have been planned
         self._steps: Iterator[Step] | None = None  # the rest of this stage
         self._target: np.ndarray | None = None  # of the filling, and its weights
         self._count = math.inf  # of stages
