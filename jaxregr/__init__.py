@@ -24,7 +24,7 @@ from ._search.search import search
 if TYPE_CHECKING:
     from ._estimator import SymbolicRegressor as SymbolicRegressor
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 __all__ = [
     "Model",
     "Primitive",

@@ -15,7 +15,7 @@ from jaxregr._noise.base import Gaussian
 from jaxregr._scoring.domain import Domain
 from jaxregr._scoring.known_laws import KNOWN_LAWS
 from jaxregr._scoring.precision import MOST_FOR_UNITS, PARAMETER_NATS, number_prices
-from jaxregr._scoring.prior import known_prior
+from jaxregr._scoring.prior import Prior, known_prior
 from jaxregr._scoring.shape import POLE_NATS, Shape
 
 X = np.linspace(0.5, 4, 60)
@@ -138,3 +138,14 @@ def test_the_plain_description_length_can_be_asked_for():
         for model in result.top(3)
     ]
     assert [model.score for model in result.top(3)] == pytest.approx(lengths, abs=0.02)
+
+
+def test_a_textbook_factor_makes_a_new_law_likelier():
+    def nats(prior, text):
+        return prior.nats(parse(text, "xyz"), 3)
+
+    # The two teach the grammar the same choices, in other combinations.
+    laws = ["z*(1 + x**2)**0.5", "z*(1 + x)**2"], ["z*(1 + x**2)**2", "z*(1 + x)**0.5"]
+    knowing, other = (Prior((parse(text, "xyz"), 3 - 2 * (text == "x"), 1) for text in [*some, "x"]) for some in laws)
+    assert nats(knowing, "sin(z)*sqrt(1 + x**2)") < nats(other, "sin(z)*sqrt(1 + x**2)") - 0.1
+    assert nats(knowing, "sin(z)*(1 + x**3)**3") == pytest.approx(nats(other, "sin(z)*(1 + x**3)**3"))

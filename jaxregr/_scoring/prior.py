@@ -3,6 +3,7 @@
 A formula is read as a sum of products of powers, so it does not matter how it is printed. Numerical factors are no
 part of its form: a·sin(b·x) has the form of sin(x), in any units. The probability is a mixture of two: the share of
 known laws that have this very form, and a grammar whose choices were counted from those laws, each in its context.
+Laws are often built of others, so the grammar's outermost brackets and functions are such a mixture in turn.
 """
 
 import math
@@ -21,6 +22,8 @@ from .known_laws import KNOWN_LAWS, VARIABLES
 
 _CONSTANT_SHARE = 0.3  # of the probability, that y depends on nothing: textbooks leave such cases out
 _KNOWN_SHARE = 0.5  # of the rest, which goes to the known forms themselves
+# The same for a bracket or a function. It is about the likeliest for the benchmarks' laws that textbooks lack.
+_KNOWN_FACTOR_SHARE = 0.1
 _SPECIAL_SHARE = 0.3  # of a law's count, for each of its special cases
 _TRUST = 6.0  # a context's counts weigh as much as those of all contexts once there are so many
 _PURE_NUMBER_NATS = 2.0  # for a constant other than ±1, beside the cost of its integers
@@ -35,11 +38,18 @@ class _Choice(NamedTuple):
     outcome: Hashable
 
 
+class _Factor(NamedTuple):
+    kind: str
+    form: str
+    choices: slice  # those that follow from its kind
+
+
 class _Reading:
     """One formula's choices, its form as text, and the nats that no choice covers."""
 
     def __init__(self, expr: Expr, n_variables: int) -> None:
         self.choices: list[_Choice] = []
+        self.factors: list[_Factor] = []  # the outermost, but for variables
         self.nats, self._n_variables, self._several = 0.0, n_variables, n_variables > 1
         self.exponents = 0.0  # the nats of its unusual exponents
         self.orders = 0.0  # ln of the number of orders in which the grammar could have written it
@@ -72,6 +82,7 @@ class _Reading:
         return sign.join(sorted(parts))
 
     def _factor(self, base: Expr | Call | Sum, power: Number, within: str, place: str) -> str:
+        first = len(self.choices)
         if isinstance(base, Sum):
             kind, text = "bracket", self._sum(base, within, nested=True)
         elif isinstance(base, Call):
@@ -84,11 +95,14 @@ class _Reading:
             self.nats += math.log(self._n_variables) * (base.op is VARIABLE)
         exponent = "free" if power.free else power.value if power.value in _USUAL_EXPONENTS else "other"
         self.exponents += 2 * exact_form(power.value).nats if exponent == "other" else 0
-        self.choices.append(_Choice("base", (within != "top", within, place), kind))
         self.choices.append(
             _Choice("exponent", (kind if kind in ("variable", "bracket") else "call", self._several), exponent)
         )
-        return f"{kind}({text})^{exponent if power.free else power.value}"
+        form = f"{kind}({text})^{exponent if power.free else power.value}"
+        if place == "top" and kind != "variable":
+            self.factors.append(_Factor(kind, form, slice(first, len(self.choices))))
+        self.choices.append(_Choice("base", (within != "top", within, place), kind))
+        return form
 
 
 def _names(call: Call) -> tuple[str, str]:
@@ -119,12 +133,15 @@ class Prior:
         """Each law comes with its number of variables, and the times that it counts."""
         self._counts: dict[Hashable, Counter[Hashable]] = defaultdict(Counter)
         self._forms: dict[bool, dict[str, float]] = {False: defaultdict(float), True: defaultdict(float)}
+        self._factors: dict[str, Counter[str]] = defaultdict(Counter)
         for expr, n_variables, times in laws:
             reading = _Reading(expr, n_variables)
             self._forms[n_variables > 1][reading.form] += times
             for case in _special_cases(expr):
                 self._forms[n_variables > 1][_Reading(case, n_variables).form] += _SPECIAL_SHARE * times
             # The grammar speaks for new forms, so each known one teaches it once.
+            for factor in reading.factors:
+                self._factors[factor.kind][factor.form] += 1
             for kind, context, outcome in reading.choices:
                 for depth in range(len(context) + 1):
                     self._counts[kind, context[:depth]][outcome] += 1
@@ -143,18 +160,21 @@ class Prior:
         if not columns_used(expr):
             pure = _PURE_NUMBER_NATS * (not parameters(expr))  # zero and one come free only beside a variable
             return max(reading.nats, pure) - math.log(_CONSTANT_SHARE)
-        grammar = (
-            sum(map(self._choice_nats, reading.choices))
-            + reading.exponents
-            - reading.orders
-            - math.log(1 - _KNOWN_SHARE)
-        )
+        prices = list(map(self._choice_nats, reading.choices))
+        grammar = sum(prices) + reading.exponents - reading.orders
+        for kind, form, choices in reading.factors:
+            if known := self._factors.get(kind):
+                grammar += _mixed(own := sum(prices[choices]), known[form] / known.total(), _KNOWN_FACTOR_SHARE) - own
         # A law of one variable is also a law among several.
         shares = [forms.get(reading.form, 0) / self._totals[several] for several, forms in self._forms.items()]
         share = sum(shares) / 2 if n_variables > 1 else shares[0]
-        known = -math.log(_KNOWN_SHARE * share) if share else math.inf
-        either = min(grammar, known) - math.log1p(math.exp(-abs(grammar - known)))
-        return reading.nats + either - math.log(1 - _CONSTANT_SHARE)
+        return reading.nats + _mixed(grammar, share, _KNOWN_SHARE) - math.log(1 - _CONSTANT_SHARE)
+
+
+def _mixed(by_grammar: float, share: float, all_known: float) -> float:
+    """The price of a form that has this `share` among the known ones, which together have `all_known`."""
+    new, known = by_grammar - math.log(1 - all_known), -math.log(all_known * share) if share else math.inf
+    return min(new, known) - math.log1p(math.exp(-abs(new - known)))
 
 
 @cache

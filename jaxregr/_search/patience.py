@@ -38,6 +38,9 @@ class Patience:
             growth = math.exp(min(guide.form(leader.expr) / settings.nats_for_e, 50))
             least = settings.least_work * (1 + (settings.few_rows / len(problem.working.data)) ** 2)
             self.wait, self.lineage = min(least, settings.most_wait) + settings.work_for_forms * growth, leader.lineage
+            price = leader.estimate - problem.working.neg_log_likelihood(leader.loss)
+            if problem.reduction and price > settings.pairs_nats:
+                self.wait = max(self.wait, settings.work_for_pairs - settings.repeats * self.gained_at)
 
     def after_revision(self, work: float, restart: bool) -> Patience:
         return Patience(gained_at=work if restart else self.gained_at)

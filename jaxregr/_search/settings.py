@@ -154,6 +154,9 @@ class PatienceSettings:
     work_for_forms: int = 120
     nats_for_e: float = 10.0
     repeats: float = 2.0
+    # Units leave laws with no parameter. Against a leader of so high a price, the longer pairs of terms have a chance.
+    pairs_nats: float = 12.0
+    work_for_pairs: int = 7000
     clear_gain: float = 3.0  # nats
 
 
