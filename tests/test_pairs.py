@@ -54,7 +54,8 @@ def test_the_best_pair_is_that_of_brute_force(is_product, rng):
         np.linalg.lstsq(design(pair) * weights[:, None], y * weights)[1][0]
         for pair in itertools.combinations(range(60), 2)
     )
-    (found,) = best_pairs(Terms(features, np.ones(60), lambda i: variable(i, f"x{i}")), y, weights, 1e4, count=1)
+    shapes = distinct_shapes(Terms(features, np.ones(60), lambda i: variable(i, f"x{i}")))
+    (found,) = best_pairs(shapes, y, weights, 1e4, count=1)
     assert np.sum(((evaluate(found, features.astype(float)) - y) * weights) ** 2) == pytest.approx(least)
 
 

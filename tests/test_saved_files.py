@@ -1,5 +1,6 @@
 """What releases from 0.4.0 on saved."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -36,10 +37,11 @@ def test_systems_open(version):
     assert system.simulate(1, [0, 1], "warm")[1] == pytest.approx(np.exp([-0.9951]), rel=1e-3)
 
 
-def test_a_pickle_of_release_0_5_opens():
-    best = pickle.loads((SAMPLES / "result_0.5.0.pickle").read_bytes()).best
+@pytest.mark.parametrize(("release", "noise"), [("0.5.0", "3.53% of y"), ("0.6.0", "2.40% of y")])
+def test_a_pickle_keeps_its_noise(release, noise):
+    best = pickle.loads((SAMPLES / f"result_{release}.pickle").read_bytes()).best
     lower, upper = best.prediction_interval([3.0])
-    assert "3.53% of y" in best.noise and 5 < lower[0] < 6 < upper[0] < 7
+    assert noise in best.noise and 5 < lower[0] < 6 < upper[0] < 7
 
 
 def test_format_4_has_noise_along_a_column():
@@ -53,3 +55,11 @@ def test_a_checkpoint_with_a_template_goes_on(version, tmp_path):
     path, x = shutil.copy(SAMPLES / f"checkpoint_v{version}.json", tmp_path), np.arange(4, 28) / 8
     result = jr.search(x, (np.exp(-0.4 * x) + x**2).round(6), template="exp(-k*x) + f(x)", budget=1, checkpoint=path)
     assert result.budget >= 40 and result.best.sse < 1e-11
+
+
+def test_a_checkpoint_with_tasks_under_way_goes_on(tmp_path):
+    path, x = shutil.copy(SAMPLES / "checkpoint_tasks_v4.json", tmp_path), np.arange(4, 16) / 4
+    saved = json.loads(Path(path).read_text())
+    result = jr.search(x, (np.exp(np.sin(5 * x)) + x).round(1), budget=400, checkpoint=path)
+    assert saved["agenda"]["items"] and result.budget >= 400
+    assert result.front[-1].sse <= 1.001 * min(member["loss"] for member in saved["archive"].values())

@@ -67,14 +67,20 @@ class Crew:
         self._numbers, self._threads, self._cannot_start = itertools.count(), list[threading.Thread](), False
         self.tasks_done = 0
 
-    def offer(self, task: Task, view: View, estimate: float, others: int) -> Future[Outcome | None] | None:
-        """None if no worker will take it. Its search has so many `others` under way."""
-        if self._cannot_start or not (room := _room()) or (packed := view.packed) is None:
-            return None
+    def gather(self, view: View, count: int = 1) -> bool:
+        """Begins to start one more worker, if there are fewer than `count`. False if there can be none."""
+        if self._cannot_start or not (room := _room()) or view.packed is None:
+            return False
         self._threads = [thread for thread in self._threads if thread.is_alive()]
-        if len(self._threads) < min(room, 1 + others):
+        if len(self._threads) < min(room, count):
             self._threads.append(thread := threading.Thread(target=self._keep_a_worker, daemon=True))
             thread.start()
+        return True
+
+    def offer(self, task: Task, view: View, estimate: float, others: int) -> Future[Outcome | None] | None:
+        """None if no worker will take it. Its search has so many `others` under way."""
+        if not self.gather(view, 1 + others) or (packed := view.packed) is None:
+            return None
         # Long tasks go first, which leaves the search's own process free to plan.
         self._waiting.put((-estimate, next(self._numbers), future := Future(), task, packed))
         return future

@@ -20,6 +20,7 @@ from .._io.scores import AddScores
 from .agenda import Agenda
 from .archive import Archive
 from .candidates import Candidate
+from .crew import CREW
 from .evidence import Looks, with_all_rows, with_missed_rows, with_more_columns
 from .patience import Patience
 from .pipeline import Hosts, screened_ahead
@@ -228,6 +229,8 @@ class Driver:
         affordable = self.spent["tidying"] < settings.tidying.head_work + settings.tidying.head_share * self.work
         if affordable and not self.tidying.has_used(self.archive.leader) and self._asks("tidying", lag=0):
             return True
+        if settings.lag.at(self.work + settings.lag.notice) and not settings.lag.at(self.work):
+            CREW.gather(self.sweep.view)
         neediest = sorted(self.spent, key=lambda name: self.spent[name] / self._shares[name])
         return any(self._asks(name, settings.lag.at(self.work) * WORK_PER_UNIT) for name in neediest)
 

@@ -167,6 +167,7 @@ class LagSettings:
 
     least_work: float = 1000
     growth: float = 3.0
+    notice: float = 800  # units before that, at which the first worker begins to start
 
     def at(self, work: float) -> float:
         return self.growth * max(work - self.least_work, 0) ** 0.5

@@ -42,14 +42,20 @@ def _first_of_each(probes: np.ndarray) -> np.ndarray:
     return np.sort(np.unique(hash_rows(probes, bits=16), return_index=True)[1])
 
 
+class Shapes(NamedTuple):
+    terms: Terms
+    plain: np.ndarray  # their values, at unit length
+
+
 @np.errstate(all="ignore")
-def distinct_shapes(terms: Terms) -> Terms:
+def distinct_shapes(terms: Terms) -> Shapes:
     """Cheapest first, and only one of any that are multiples of each other."""
     order = np.argsort(terms.nats, kind="stable")
     probes = terms.values[order, :_PROBES].astype(float)
-    return terms.take(
+    terms = terms.take(
         order[_first_of_each(probes / np.take_along_axis(probes, np.abs(probes).argmax(axis=1)[:, None], 1))]
     )
+    return Shapes(terms, _unit(terms.values))
 
 
 def blocks(count: int, reach: float) -> Iterator[tuple[slice, slice]]:
@@ -62,11 +68,11 @@ def blocks(count: int, reach: float) -> Iterator[tuple[slice, slice]]:
 
 
 @np.errstate(all="ignore")
-def best_pairs(terms: Terms, y: np.ndarray, weights: np.ndarray, reach: float, count: int) -> list[Expr]:
+def best_pairs(shapes: Shapes, y: np.ndarray, weights: np.ndarray, reach: float, count: int) -> list[Expr]:
     """The `count` likeliest formulas for y, at the price of their terms and numbers."""
     weights = weights / np.abs(weights * y).max()
-    found = []
-    for is_product, (_, pairs) in zip((True, False), _screened(terms, y, weights, reach), strict=True):
+    terms, found = shapes.terms, []
+    for is_product, (_, pairs) in zip((True, False), _screened(shapes, y, weights, reach), strict=True):
         left, right = terms.values[pairs.T].astype(float)
         features = np.array([left * right, np.ones_like(left)] if is_product else [left, right])
         nats, numbers, is_free = _priced(features * weights, y * weights)
@@ -88,18 +94,18 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return np.where(np.abs(rows) > 1e-9, rows, 0)  # subnormal numbers are slow
 
 
-def _screened(terms: Terms, y: np.ndarray, weights: np.ndarray, reach: float) -> tuple[_Shortlist, _Shortlist]:
+def _screened(shapes: Shapes, y: np.ndarray, weights: np.ndarray, reach: float) -> tuple[_Shortlist, _Shortlist]:
     """Products and sums, by their squared errors with both numbers free."""
     level, target = _unit(weights), _unit(y * weights)
     centred = _unit(y * weights - (y * weights @ level) * level)
-    plain = _unit(terms.values)
-    weighted, squares = _unit(plain * level), plain**2
-    lengths, overlaps = np.sqrt(squares @ level**2), weighted @ target
+    (terms, plain), squares = shapes, shapes.plain**2
+    lengths = np.sqrt(squares @ level**2)
+    overlaps = plain @ (level * target) / lengths
     handicaps, products, sums = np.exp(2 * terms.nats / len(y)).astype(np.float32), _Shortlist(), _Shortlist()
     for rows, columns in blocks(terms.size, reach):
-        own, handicap = weighted[rows], np.outer(handicaps[rows], handicaps[columns])
-        means, sizes = own * level @ plain[columns].T, own**2 @ squares[columns].T
-        explained = (own * centred @ plain[columns].T) ** 2 / (sizes * (1 + _RESOLUTION) - means**2)
+        own, handicap = _unit(plain[rows] * level), np.outer(handicaps[rows], handicaps[columns])
+        means, fits = np.split(np.vstack([own * level, own * centred]) @ plain[columns].T, 2)
+        explained = fits**2 / (own**2 @ squares[columns].T * (1 + _RESOLUTION) - means**2)
         products = products.with_block((np.abs(1 - explained) + _RESOLUTION) * handicap, rows.start)
         alike = means / lengths[columns]
         explained = (overlaps[columns] - alike * overlaps[rows, None]) ** 2 / (1 + _RESOLUTION - alike**2)

@@ -13,8 +13,7 @@ from ..._core.expression import Expr
 from ..._io.documents import Record
 from ..._terms import transforms
 from ..._terms.compositions import AS_IN_LAWS, compositions
-from ..._terms.dictionary import Terms
-from ..._terms.pairs import best_pairs, blocks, distinct_shapes
+from ..._terms.pairs import Shapes, best_pairs, blocks, distinct_shapes
 from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
 from ..race import Proposal, propose
@@ -32,7 +31,7 @@ _TRANSFORMS = (
 )
 
 
-def _dictionary(view: View, size: int) -> Terms:
+def _dictionary(view: View, size: int) -> Shapes:
     grammar = AS_IN_LAWS.within(view.problem.constraints.vocabulary, view.variables[0])
     return distinct_shapes(compositions(grammar, view.variables, view.data.columns[:, :MAX_ROWS], size))
 
@@ -53,9 +52,9 @@ class Pairs(Plan):
         return self._work(view, self.size)
 
     def proposal(self, view: View) -> Proposal | None:
-        problem, terms, kept = view.problem, view.tool(_dictionary, self.size), view.problem.settings.pairing.kept
-        problem.meter.work += self._work(view, terms.size)
-        found = best_pairs(terms, *self.target, self.reach, kept)
+        problem, shapes, kept = view.problem, view.tool(_dictionary, self.size), view.problem.settings.pairing.kept
+        problem.meter.work += self._work(view, shapes.terms.size)
+        found = best_pairs(shapes, *self.target, self.reach, kept)
         forms = (view.filled(self.around, _TRANSFORMS[self.transform].undone(form)) for form in found)
         return propose(problem, list(filter(problem.may_allow, forms)), n_starts=1, depth=kept)
 
