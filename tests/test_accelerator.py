@@ -182,7 +182,6 @@ def test_the_cpu_does_a_whole_sweep_while_the_device_compiles(eager):
 
 def test_a_time_limit_and_an_interrupt_hold_while_the_device_compiles(eager, monkeypatch):
     eager.is_compiling = True
-    assert jr.search(X, Y, "arithmetic", 12, time_limit=3).stopped == "time_limit"
     main, once = threading.get_ident(), iter([True])
 
     def interrupting(bucket):
@@ -191,7 +190,9 @@ def test_a_time_limit_and_an_interrupt_hold_while_the_device_compiles(eager, mon
         return eager.compiled(bucket)
 
     monkeypatch.setattr(accelerator, "compiled", interrupting)
+    # In this order, since a search's threads may outlive it for a moment, and would interrupt the next.
     assert jr.search(X, Y, "arithmetic", 12).stopped == "interrupted"
+    assert jr.search(X, Y, "arithmetic", 12, time_limit=3).stopped == "time_limit"
 
 
 def test_the_device_joins_a_batch_once_it_has_compiled(eager, monkeypatch):
