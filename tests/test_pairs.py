@@ -12,6 +12,7 @@ from jaxregr._core.vocabulary import Vocabulary
 from jaxregr._terms.compositions import AS_IN_LAWS, BY_NODES, compositions
 from jaxregr._terms.dictionary import Terms
 from jaxregr._terms.pairs import best_pairs, blocks, distinct_shapes
+from jaxregr._terms.transforms import INVERSE_SQUARE
 
 LEAVES = [variable(0, "u"), variable(1, "v")]
 COLUMNS = np.random.default_rng(2).uniform(0.1, 0.9, (2, 120))
@@ -72,3 +73,14 @@ def test_units_lead_to_a_long_law_through_much_noise(rng):
     law = np.hypot(X["a"], X["b"]) - X["b"] * np.sin(X["angle"]) ** 2
     best = jr.search(X, law + 0.1 * law.std() * rng.normal(size=400), x_units=["m", "m", ""], y_units="m").best
     np.testing.assert_allclose(best.fitted, law)
+
+
+def test_noise_does_not_bias_a_transform_about_a_good_fit(rng):
+    u = rng.uniform(0, 0.5, 20_000)
+    y, weights = (1 - u**2) ** -0.5 + 0.1 * rng.normal(size=len(u)), np.ones(len(u))
+
+    def level(target, weights):
+        return np.average(target + u**2, weights=weights**2)
+
+    assert level(*INVERSE_SQUARE.about(1 + 0.55 * u**2, y, weights)) == pytest.approx(1, abs=0.005)
+    assert level(*INVERSE_SQUARE.target(y, weights)) < 0.95

@@ -8,6 +8,8 @@ import numpy as np
 from .._core.expression import Expr, substitute
 from .._core.parser import parse
 
+_STEP = 1e-6
+
 
 class Transform(NamedTuple):
     """y is `inverse` of a sum s. Near y, an error in `forward(y)` is `slope(y)` times the error in y."""
@@ -25,6 +27,14 @@ class Transform(NamedTuple):
         if not self.applies(y) or usable.mean() < 0.8:
             return None
         return np.where(usable, target, 0), np.where(usable, weights, 0)
+
+    def about(self, fitted: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """The same to first order about a good fit, where noise cannot bias the values and their weights."""
+
+        def linearised(_: np.ndarray) -> np.ndarray:
+            return (level := self.forward(fitted)) + (self.forward(fitted + _STEP * (y - fitted)) - level) / _STEP
+
+        return self._replace(forward=linearised).target(fitted, weights)
 
     def undone(self, total: Expr) -> Expr:
         return substitute(parse(self.inverse, ["s"]), [total])

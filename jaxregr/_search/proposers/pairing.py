@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._core.expression import Expr
+from ..._core.expression import Expr, evaluate
+from ..._core.neighbours import chance_agreement
 from ..._io.documents import Record
 from ..._terms import transforms
 from ..._terms.compositions import AS_IN_LAWS, compositions
@@ -17,11 +18,13 @@ from ..._terms.pairs import Shapes, best_pairs, blocks, distinct_shapes
 from ..._terms.subsets import MAX_ROWS
 from ..archive import Archive
 from ..race import Proposal, propose
+from ..reweighting import shows_noise
 from ..settings import WORK_PER_UNIT
 from ..tasks import Plan
 from ..views import View
 from .base import Proposer
 
+_ANY_DEPTH = 10**6
 _TRANSFORMS = (
     transforms.IDENTITY,
     transforms.SQUARE,
@@ -56,7 +59,9 @@ class Pairs(Plan):
         problem.meter.work += self._work(view, shapes.terms.size)
         found = best_pairs(shapes, *self.target, self.reach, kept)
         forms = (view.filled(self.around, _TRANSFORMS[self.transform].undone(form)) for form in found)
-        return propose(problem, list(filter(problem.may_allow, forms)), n_starts=1, depth=kept)
+        # The race judges by nodes, of which those that the units dictate cost nothing. So all of these go on.
+        depth = kept if view.is_whole else _ANY_DEPTH
+        return propose(problem, list(filter(problem.may_allow, forms)), n_starts=1, depth=depth)
 
 
 class Pairing(Proposer):
@@ -71,10 +76,18 @@ class Pairing(Proposer):
             return None
         while self._done < len(self._stages):
             (level, transform), self._done = self._stages[self._done], self._done + 1
-            target = _TRANSFORMS[transform].target(*view.target(archive, MAX_ROWS))
+            target = self._target(archive, _TRANSFORMS[transform])
             if target is not None and (target[0] * target[1]).any():
                 return Pairs(*level, transform, target, view.surroundings(archive))
         return None
+
+    def _target(self, archive: Archive, transform: transforms.Transform) -> tuple[np.ndarray, np.ndarray] | None:
+        view, leader = self.view, archive.leader
+        y, weights = view.target(archive, MAX_ROWS)
+        by_chance = chance_agreement(len(self.problem.working.data))
+        if view.is_whole or not view.holds(leader) or not shows_noise(archive, by_chance):
+            return transform.target(y, weights)
+        return transform.about(evaluate(view.filling(leader.expr), view.data.columns[:, :MAX_ROWS]), y, weights)
 
     def rest(self) -> None:
         self.view.forget(_dictionary)
